@@ -1,0 +1,159 @@
+"""Derivatives of traced calls: optimise, differentiate, optimise again, and put the result in the trace."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from zymase.api import engines
+from zymase.api.compiled import Compiled
+from zymase.api.options import Options
+from zymase.api.pairing import conforming, filled, partners, require_fit, skeletons
+from zymase.derive import forward, reverse
+from zymase.errors import ZymaseError
+from zymase.ir import build
+from zymase.ir.copier import Copier, inline
+from zymase.ir.core import Block, Type, Value
+from zymase.rewrite.passes import run_pass
+from zymase.trace import containers
+from zymase.trace.context import refuse, tracing
+from zymase.trace.operands import dtype_of, is_scalar, value_of
+from zymase.trace.python.calls import Traceable
+from zymase.trace.subfunction import Subfunction, isolate
+from zymase.trace.values import Array, array_or_scalar
+
+
+def _jvp_of(call: Subfunction, options: Options) -> Block:
+    count = len(call.function.args)
+    inputs, outputs = range(count - call.input_count, count), range(call.output_count)
+    return options.optimise(run_pass("jvp", forward.jvp, options.optimise(call.function), inputs, outputs))
+
+
+def _sweeps(call: Subfunction, options: Options) -> tuple[Any, list[Value], Block]:
+    """Emit the forward sweep. Return the call's result, the residuals, and the reverse sweep."""
+    first, backward = run_pass("transpose", reverse.split, _jvp_of(call, options), call.input_count, call.output_count)
+    values, count = inline(first, call.operands), len(call.function.results)
+    return call.finish(values[:count]), values[count:], backward
+
+
+def _traced_tree(skeleton: Any, values: Sequence[Value]) -> Any:
+    return containers.adopt(filled(skeleton, lambda slot: slot.traced(values)))
+
+
+class Gradient(Compiled):
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        options: Options,
+        argnums: int | Sequence[int],
+        *,
+        has_aux: bool,
+        with_value: bool,
+    ) -> None:
+        super().__init__(function, options)
+        self._argnums, self._has_aux, self._with_value = argnums, has_aux, with_value
+
+    def _scalar_in(self, result: Any) -> Any:
+        if self._has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            refuse("with has_aux=True, the function must return a pair: the value and the auxiliary data")
+        value = result[0] if self._has_aux else result
+        if not (is_scalar(value) or isinstance(value, Array)):
+            refuse(f"a gradient needs a real scalar result, but the function returned a {type(value).__name__}")
+        if (shape := value_of(value).shape) or dtype_of(value).kind != "f":
+            refuse(f"a gradient needs a real scalar result, not {dtype_of(value)} of shape {shape}; sum it, or use vjp")
+        return value
+
+    def traced(self, /, *args: Any, **kwargs: Any) -> Any:
+        numbers = list(self._argnums) if isinstance(self._argnums, Sequence) else [self._argnums]
+        if not all(isinstance(k, int) and -len(args) <= k < len(args) for k in numbers):
+            raise ZymaseError(f"argnums={self._argnums!r} does not fit the {len(args)} positional arguments given")
+        marked = sorted({k % len(args) for k in numbers})
+        trees = skeletons([args[k] for k in marked], merge_repeats=True)
+        call = isolate(self.target(), args, kwargs, marked, self._scalar_in)
+        for k, tree in zip(marked, trees, strict=True):
+            if not any(containers.leaves(tree)):
+                raise ZymaseError(f"argument {k} holds no floats, so it has no gradient; pass it as a float array")
+        result, residuals, backward = _sweeps(call, self._options)
+        found = _traced_tree(trees, inline(backward, [*residuals, build.full(backward.args[-1].type, 1)]))
+        gradients = tuple(found[marked.index(k % len(args))] for k in numbers)
+        gradient = gradients if isinstance(self._argnums, Sequence) else gradients[0]
+        if self._with_value:
+            return tuple(result) if self._has_aux else result, gradient
+        return (gradient, result[1]) if self._has_aux else gradient
+
+
+class ForwardProduct(Compiled):
+    def traced(self, /, *args: Any, **_: Any) -> Any:
+        primals, tangents = args
+        if not all(isinstance(x, tuple | list) for x in args) or len(primals) != len(tangents):
+            raise ZymaseError("jvp needs primals and tangents as two tuples of the same length")
+        seeds = partners(skeletons(primals, merge_repeats=True), tangents, "tangents").values()
+        # A tangent is read before the call, which may write to it.
+        snapshot = [(array_or_scalar(x.read()) if isinstance(x, Array) else x, path) for x, path in seeds]
+        call = isolate(self.target(), primals, {}, range(len(primals)), lambda result: result)
+        inputs = call.operands[len(call.operands) - call.input_count :]
+        given = [conforming(leaf, x.type, path) for (leaf, path), x in zip(snapshot, inputs, strict=True)]
+        values, count = inline(_jvp_of(call, self._options), [*call.operands, *given]), len(call.function.results)
+        result = call.finish(values[:count])
+        return result, _traced_tree(skeletons([result], merge_repeats=False)[0], values[count:])
+
+
+class ReverseProduct(Compiled):
+    def traced(self, /, *args: Any, **_: Any) -> Any:
+        arguments = skeletons(args, merge_repeats=True)
+        call = isolate(self.target(), args, {}, range(len(args)), lambda result: result)
+        result, residuals, backward = _sweeps(call, self._options)
+        saved, (returned,) = tuple(map(array_or_scalar, residuals)), skeletons([result], merge_repeats=False)
+        return result, containers.adopt(Pullback(_Backward(backward, self._options), saved, returned, arguments))
+
+
+class _Backward:
+    """A reverse sweep, which is compiled when it is first run outside a trace."""
+
+    def __init__(self, function: Block, options: Options) -> None:
+        self.function, self._options = function, options
+
+    @functools.cached_property
+    def run(self) -> engines.Runner:
+        return engines.prepare(self.function, self._options, {})
+
+
+class Pullback(Traceable):
+    """Maps a cotangent of the result to a tuple of the arguments' cotangents. It can be called many times."""
+
+    _is_plain_object = True
+
+    def __init__(
+        self, backward: _Backward, residuals: tuple[Any, ...], result: Any, arguments: tuple[Any, ...]
+    ) -> None:
+        self._backward, self._residuals, self._result, self._arguments = backward, residuals, result, arguments
+
+    def traced(self, /, *args: Any, **_: Any) -> Any:
+        function, copier = self._backward.function, Copier()
+        leaves = [
+            *((x, "a residual") for x in self._residuals),
+            *partners(self._result, *args, "the cotangent").values(),
+        ]
+        for param, (leaf, path) in zip(function.args, leaves, strict=True):
+            copier.new[param] = conforming(leaf, copier.type(param.type), path)
+        return _traced_tree(self._arguments, inline(function, copier.all(function.args)))
+
+    def __call__(self, cotangent: Any) -> Any:
+        if tracing():
+            return self.traced(cotangent)
+        params, seeds = self._backward.function.args, partners(self._result, cotangent, "the cotangent").values()
+        known = dict(zip(params, self._residuals, strict=False))
+        for param, (leaf, path) in zip(params[len(known) :], seeds, strict=True):
+            shape = tuple(n if isinstance(n, int) else int(known[n]) for n in param.shape)
+            is_numeric = type(leaf) is np.ndarray or is_scalar(leaf)
+            require_fit(
+                np.asarray(leaf).dtype if is_numeric else None,
+                getattr(leaf, "shape", ()),
+                Type(param.dtype, shape),
+                path,
+            )
+        results = self._backward.run([*self._residuals, *(leaf for leaf, _ in seeds)])
+        return filled(self._arguments, lambda slot: slot.plain(results))

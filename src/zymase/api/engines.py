@@ -1,0 +1,32 @@
+"""Turns a function in IR into something that runs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from zymase.api.options import Options
+from zymase.ir.core import Block, Data
+from zymase.ir.interpreter import interpret
+from zymase.rewrite.passes import run_pass
+
+Runner: TypeAlias = Callable[[Sequence[Any]], list[Data]]
+
+
+def for_native(function: Block, options: Options) -> Block:
+    """Return the IR from which the native engine writes its code."""
+    from zymase.native.expand import expand
+
+    return options.optimise(run_pass("expand", expand, options.optimise(function)))
+
+
+def prepare(function: Block, options: Options, replaces: Mapping[int, int]) -> Runner:
+    """`replaces` maps results to the arguments that they may be written over."""
+    function = run_pass("trace", lambda: function)
+    if options.backend == "interpreter":
+        return functools.partial(interpret, options.optimise(function))
+    # Imported here, so that importing Zymase does not load LLVM.
+    from zymase.native.executable import Executable
+
+    return run_pass("native", Executable, for_native(function, options), replaces)

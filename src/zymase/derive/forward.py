@@ -1,0 +1,113 @@
+"""Forward mode: adds a tangent beside each value that depends on a differentiated argument."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from zymase.derive.forward_rules import FLAT, RULES, dense
+from zymase.errors import ZymaseError, located
+from zymase.ir import build, ops
+from zymase.ir.analysis import flows, reachable
+from zymase.ir.builder import Builder, current
+from zymase.ir.copier import Copier
+from zymase.ir.core import Block, Op, Value
+
+
+def dependants(function: Block, seeds: Iterable[Value]) -> set[Value]:
+    """Return the inexact values that vary smoothly with `seeds`, which are included."""
+    targets: dict[Value, list[Value]] = defaultdict(list)
+    for op in function.walk():
+        if op.definition not in FLAT:
+            for source, target in flows(op):
+                if target.dtype.kind in "fc":
+                    targets[source].append(target)
+    return reachable(seeds, targets.__getitem__)
+
+
+def _useful(function: Block, outputs: Iterable[Value]) -> set[Value]:
+    """Return the values that `outputs` vary smoothly with."""
+    sources: dict[Value, list[Value]] = defaultdict(list)
+    for op in function.walk():
+        for source, target in flows(op):
+            if source.dtype.kind in "fc" and op.definition not in FLAT:
+                sources[target].append(source)
+    return reachable(outputs, sources.__getitem__)
+
+
+def jvp(function: Block, inputs: Sequence[int], outputs: Sequence[int]) -> Block:
+    """Differentiate the results numbered `outputs` with respect to the arguments numbered `inputs`.
+
+    The new function takes those arguments' tangents last, and gives those results' tangents last.
+    """
+    seeds, wanted = [function.args[k] for k in inputs], [function.results[k] for k in outputs]
+    copier = _WithTangents(dependants(function, seeds) & _useful(function, wanted))
+    params = copier.parameters(function.args)
+    tangents = [Value(copier[seed].type) for seed in seeds]
+
+    def body(*_: Value) -> list[Value]:
+        copier.tangent.update(zip(seeds, tangents, strict=True))
+        return copier.copy_block(function, params) + copier.tangents(wanted)
+
+    return Builder().function([*params, *tangents], body)
+
+
+class _WithTangents(Copier):
+    def __init__(self, active: set[Value]) -> None:
+        super().__init__()
+        self.active = active
+        self.tangent: dict[Value, Value | None] = {}
+
+    def tangents(self, olds: Iterable[Value]) -> list[Value]:
+        return [dense(self.tangent.get(old), self[old]) for old in olds]
+
+    def copy_op(self, op: Op) -> None:
+        if self.active.isdisjoint(op.results):
+            super().copy_op(op)
+        elif op.definition in ops.LOOPS:
+            self._loop(op)
+        elif op.definition is ops.IF:
+            self._branch(op)
+        else:
+            super().copy_op(op)
+            try:
+                self.tangent.update(zip(op.results, self._apply_rule(op), strict=True))
+            except ZymaseError as error:
+                raise located(error, op.position) from None
+
+    def _apply_rule(self, op: Op) -> Sequence[Value | None]:
+        operands, results = self.all(op.operands), self.all(op.results)
+        tangents = [self.tangent.get(x) for x in op.operands]
+        if not any(tangents):
+            return [None] * len(results)
+        if op.definition is ops.CALL:
+            return list(op.attrs["callee"].jvp(operands, results, tangents))
+        if op.definition not in RULES:
+            raise ZymaseError(f"{op.definition} has no derivative yet")
+        rebuilt = Op(op.definition, tuple(operands), op.attrs, (), current().position)
+        rebuilt.results = tuple(results)
+        return [RULES[op.definition](rebuilt, tangents)]
+
+    def _loop(self, op: Op) -> None:
+        body, (limit, *initial) = op.regions[0], op.operands
+        count = len(initial)
+        slots = [k for k in range(count) if body.args[1 + k] in self.active]
+
+        def step(*args: Value) -> list[Value]:
+            self.tangent.update(zip((body.args[1 + k] for k in slots), args[1 + count :], strict=True))
+            return self.copy_block(body, args[: 1 + count]) + self.tangents(body.results[k] for k in slots)
+
+        carried = self.all(initial) + self.tangents(initial[k] for k in slots)
+        results = build.loop(self[limit], carried, step, op.definition)
+        self.bind(op.results, [*results[:count], *results[len(carried) :]])
+        self.tangent.update(zip((op.results[k] for k in slots), results[count:], strict=False))
+
+    def _branch(self, op: Op) -> None:
+        slots = [k for k, result in enumerate(op.results) if result in self.active]
+
+        def side(region: Block) -> list[Value]:
+            return self.copy_block(region) + self.tangents(region.results[k] for k in slots)
+
+        results = build.branch(self[op.operands[0]], lambda: side(op.regions[0]), lambda: side(op.regions[1]))
+        self.bind(op.results, results[: len(op.results)])
+        self.tangent.update(zip((op.results[k] for k in slots), results[len(op.results) :], strict=True))

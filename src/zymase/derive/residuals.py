@@ -1,0 +1,236 @@
+"""Decides how the reverse sweep gets each primal value that it needs.
+
+Inside a loop or a branch, a value is saved on a tape, recomputed, or, if it is a version of an array
+that the loop writes into, restored by undoing the later writes. A minimum cut weighs saving against
+recomputing; undoing is chosen for each carried array where it makes the total cheaper.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from zymase.derive.min_cut import SINK, SOURCE, Network
+from zymase.ir import ops
+from zymase.ir.analysis import only_updates, reachable, unreshaped, versions
+from zymase.ir.core import Block, Constant, Counter, Op, Value, unique
+from zymase.ir.ranges import Ranges
+
+# Costs are in bytes of tape. These say how much other work is worth one.
+_COST_OF_A_PUSH = 4
+_SCALAR_WORK = 1.0
+_VECTOR_WORK = 0.25
+_MATMUL_WORK = 0.1
+
+_VIEWS = (ops.SLICE, ops.BROADCAST, ops.TRANSPOSE, ops.RESHAPE)
+_MOVES = (*_VIEWS, ops.GATHER, ops.CONCATENATE, *ops.WRITES - {ops.ACCUMULATE, ops.SCATTER})
+_OVERWRITES = (ops.UPDATE, ops.ACCUMULATE, ops.SCATTER)
+
+
+@dataclass
+class BlockPlan:
+    """`undone` holds the results of the ops whose writes are undone; `outer` what comes from outside."""
+
+    saved: list[Value] = field(default_factory=list)
+    undone: set[Value] = field(default_factory=set)
+    nested: dict[Op, OpPlan] = field(default_factory=dict)
+    outer: tuple[Value, ...] = ()
+    cost: float = 0.0
+
+
+@dataclass
+class OpPlan:
+    """How to reverse a loop or a branch: `slots` are undone, and `needs` must be at hand first."""
+
+    slots: frozenset[int]
+    regions: list[BlockPlan]
+    needs: tuple[Value, ...]
+    cost: float
+
+
+def overwritten(op: Op) -> Value | None:
+    """Return a value with the type of what `op` overwrites, if it overwrites anything."""
+    return op.operands[1] if op.definition in _OVERWRITES else None
+
+
+def extents_of(values: Iterable[Value]) -> list[Value]:
+    """List the run-time extents of some values, and of the arrays whose accumulators they share."""
+    found = {n for value in values for x in (value, unreshaped(value)) for n in x.type.run_time_extents}
+    return sorted(found, key=lambda value: value.serial)
+
+
+def _is_exact(op: Op) -> bool:
+    definition = op.definition
+    return definition.exact if isinstance(definition, ops.Elementwise) else definition in _MOVES
+
+
+def _decisive(function: Block) -> set[Value]:
+    """Return the floats that comparisons and conversions to integers see bit for bit.
+
+    Recomputed, these could round another way, and the reverse sweep would take another path.
+    """
+    decisions = (op for op in function.walk() if not op.regions and any(v.dtype.kind in "biu" for v in op.results))
+    seeds = (x for op in decisions for x in op.operands if x.dtype.kind in "fc")
+    return reachable(
+        seeds, lambda v: (x for x in v.op.operands if x.dtype.kind in "fc") if v.op and _is_exact(v.op) else ()
+    )
+
+
+class Planner:
+    def __init__(self, function: Block, linear: set[Value]) -> None:
+        self.function = function
+        self.linear = linear
+        self.decisive = _decisive(function)
+        self.ranges = Ranges()
+        self._plans: dict[tuple[Op, frozenset[int]], OpPlan] = {}
+
+    def plan(self) -> BlockPlan:
+        """Plan the whole function. Its own values are all at hand, so they come back as `outer`."""
+        plan = BlockPlan()
+        needs = [value for _, value in self._demands(self.function, plan)]
+        plan.outer = unique(v for v in (*needs, *extents_of(needs)) if not isinstance(v, Constant))
+        return plan
+
+    def _demands(self, block: Block, plan: BlockPlan) -> Iterator[tuple[int, Value]]:
+        """Yield each primal value that reversing `block` asks for, with the place of the op that asks."""
+        ends = (v for v in (*block.args, *block.results) if v in self.linear)
+        yield from ((len(block.ops), n) for n in extents_of(ends))
+        for place, op in enumerate(block.ops):
+            undone = frozenset(k for k, result in enumerate(op.results) if result in plan.undone)
+            if not undone and self.linear.isdisjoint(op.results):
+                continue
+            needs = extents_of(v for v in (*op.inputs, *op.results) if undone or v in self.linear)
+            if op.regions:
+                plan.nested[op] = nested = self._choose(op, undone)
+                plan.cost += nested.cost
+                needs += nested.needs
+            elif not undone:
+                needs += (x for x in op.operands if x not in self.linear)
+            elif part := overwritten(op):
+                plan.cost += self.saving_cost(part)
+                needs += op.operands[2:]
+            yield from ((place, value) for value in needs)
+
+    def _choose(self, op: Op, undone: frozenset[int]) -> OpPlan:
+        """Plan a loop or a branch, and undo more of a loop's arrays while that is cheaper."""
+        best = self._plan_op(op, undone, undone)
+        if op.definition in ops.LOOPS:
+            for slot, result in enumerate(op.results[: len(op.operands) - 1]):
+                if result.shape and result not in self.linear and slot not in undone and only_updates(op, slot):
+                    other = self._plan_op(op, best.slots | {slot}, undone)
+                    best = other if other.cost < best.cost else best
+        return best
+
+    def _plan_op(self, op: Op, slots: frozenset[int], given: frozenset[int]) -> OpPlan:
+        if (op, slots) not in self._plans:
+            regions = [self._plan_block(region, slots) for region in op.regions]
+            needs = [value for region in regions for value in region.outer]
+            needs.append(op.results[-1] if op.definition is ops.WHILE else op.operands[0])
+            trips = max(self.ranges.estimate(op.operands[:1]), 1) if op.definition in ops.LOOPS else 0.5
+            self._plans[op, slots] = OpPlan(slots, regions, tuple(needs), trips * sum(r.cost for r in regions))
+        plan = self._plans[op, slots]
+        finals = [op.results[slot] for slot in sorted(slots - given)]
+        return OpPlan(slots, plan.regions, (*plan.needs, *finals), plan.cost + sum(map(self.saving_cost, finals)))
+
+    def _plan_block(self, block: Block, slots: frozenset[int]) -> BlockPlan:
+        plan, restored = BlockPlan(), {}
+        place_of = {op: place for place, op in enumerate(block.ops)}
+        for slot in sorted(slots):
+            chain = versions(block.results[slot], block)
+            plan.undone.update(chain[:-1])
+            ends = [len(block.ops) + 1, *(place_of[later.op] for later in chain[:-1] if later.op)]
+            restored.update(zip(chain, ends, strict=True))
+        _Cut(self, block, restored, plan).solve(list(self._demands(block, plan)))
+        return plan
+
+    def saving_cost(self, value: Value) -> float:
+        return self.ranges.estimate(value.shape) * value.dtype.itemsize + _COST_OF_A_PUSH
+
+    def recomputing_cost(self, value: Value) -> float:
+        op = value.op
+        if op is None or op.regions or op.definition in (ops.CALL, ops.LENGTH) or op.definition in ops.WRITES:
+            return 0 if isinstance(value, Counter) else math.inf
+        if len(op.results) > 1 or (value in self.decisive and not _is_exact(op)):
+            return math.inf
+        if op.definition in _VIEWS:
+            return _VECTOR_WORK
+        size = self.ranges.estimate(value.shape)
+        if op.definition is ops.MATMUL:
+            return size * self.ranges.estimate(op.operands[0].shape[-1:]) * _MATMUL_WORK
+        if isinstance(op.definition, ops.Elementwise):
+            return size * op.definition.cost * (_VECTOR_WORK if value.shape else _SCALAR_WORK)
+        if op.definition is ops.REDUCE:
+            return self.ranges.estimate(op.operands[0].shape) * _VECTOR_WORK
+        return size * _SCALAR_WORK if op.definition in (*_MOVES, ops.IOTA, ops.POSITION, ops.CHECKED) else math.inf
+
+
+class _Cut:
+    """Splits the needed values of one block into the saved and the recomputed.
+
+    A restored version, and whatever is recomputed from it, is at hand only for ops that stand before
+    its `deadline`: the write that replaced it. Later ops must find it on a tape.
+    """
+
+    def __init__(self, planner: Planner, block: Block, restored: dict[Value, int], plan: BlockPlan) -> None:
+        self.planner, self.block, self.restored, self.plan = planner, block, restored, plan
+        self.place = {value: -1 for value in (*block.args, *restored)}
+        self.deadline: dict[Value, float] = dict(restored)
+        for place, op in enumerate(block.ops):
+            earliest = min((self.deadline.get(x, math.inf) for x in op.operands), default=math.inf)
+            for result in op.results:
+                self.place[result] = place
+                if result not in restored and not op.regions and place < earliest:
+                    self.deadline[result] = earliest
+
+    def _node(self, place: int, value: Value) -> tuple[str, Value]:
+        return "late" if place >= self.deadline.get(value, math.inf) else "needed", value
+
+    def _inputs(self, value: Value) -> list[tuple[int, Value]]:
+        """Return the demands that recomputing `value` makes."""
+        if value.op is None or value not in self.place or value in self.restored:
+            return []
+        recomputable = self.planner.recomputing_cost(value) < math.inf
+        return [(self.place[value], x) for x in value.op.operands if recomputable]
+
+    def solve(self, demands: list[tuple[int, Value]]) -> None:
+        def sources(value: Value) -> Iterator[Value]:
+            yield from (x for _, x in self._inputs(value))
+            yield from extents_of([value])
+
+        cone = sorted(reachable((value for _, value in demands), sources), key=lambda value: value.serial)
+        # Tapes are opened at the very start of the reversed block, and that takes their extents.
+        parts = filter(None, (overwritten(value.op) for value in self.plan.undone if value.op))
+        demands += [(len(self.block.ops), n) for n in extents_of([*filter(self.place.__contains__, cone), *parts])]
+        self._collect(demands, self._network(demands, cone).sink_side())
+
+    def _network(self, demands: list[tuple[int, Value]], cone: list[Value]) -> Network:
+        network, planner = Network(), self.planner
+        for value in filter(self.place.__contains__, cone):
+            network.connect(SOURCE, ("late", value), planner.saving_cost(value))
+            if value not in self.restored:
+                network.connect(SOURCE, ("recomputed", value), planner.recomputing_cost(value))
+                network.connect(("recomputed", value), ("needed", value), planner.saving_cost(value))
+            for demand in self._inputs(value):
+                network.connect(self._node(*demand), ("recomputed", value), math.inf)
+        for demand in demands:
+            network.connect(self._node(*demand), SINK, math.inf)
+        return network
+
+    def _collect(self, demands: list[tuple[int, Value]], sink_side: set[Hashable]) -> None:
+        pending, seen, outer, saved = [self._node(*demand) for demand in demands], set(), [], set()
+        while pending:
+            kind, value = node = pending.pop()
+            if node in seen or isinstance(value, Constant):
+                continue
+            seen.add(node)
+            if value not in self.place:
+                outer.append(value)
+            elif kind == "late" or (value not in self.restored and ("recomputed", value) not in sink_side):
+                saved.add(value)
+            elif value not in self.restored:
+                self.plan.cost += self.planner.recomputing_cost(value)
+                pending += (self._node(*demand) for demand in self._inputs(value))
+        self.plan.saved = sorted(saved, key=lambda value: value.serial)
+        self.plan.cost += sum(map(self.planner.saving_cost, saved))
+        self.plan.outer = unique(outer)

@@ -1,0 +1,74 @@
+"""Tapes: growable arrays that the forward sweep pushes on, and the reverse sweep reads from the end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from zymase.derive.residuals import BlockPlan, OpPlan, overwritten
+from zymase.ir import build, ops
+from zymase.ir.core import GROWING, INDEX, Extent, Op, Shape, Type, Value
+from zymase.ir.ops import Span
+
+
+@dataclass(frozen=True, eq=False)
+class Tape:
+    """Holds one entry of type `entry` for each run of a block.
+
+    It is `flat`, and holds bare elements, if the entries can differ in shape. The lengths of growable
+    entries go on a second tape.
+    """
+
+    entry: Type
+    flat: bool
+    lengths: Tape | None = None
+
+    @property
+    def type(self) -> Type:
+        return Type(self.entry.dtype, (GROWING,) if self.flat else (GROWING, *self.entry.shape))
+
+    def push(self, arrays: dict[Tape, Value], value: Value) -> None:
+        if self.lengths:
+            value = build.contents(value)
+            self.lengths.push(arrays, build.as_value(value.shape[0]))
+        if self.flat:
+            arrays[self] = build.emit(ops.APPEND, arrays[self], build.flatten(value))
+        else:
+            arrays[self] = build.push(arrays[self], value)
+
+    def pop(self, arrays: dict[Tape, Value], cursors: dict[Tape, Value], reshape: Callable[[Shape], Shape]) -> Value:
+        """Step the cursor back, and read the entry there. `reshape` renames run-time extents."""
+        shape = reshape(self.entry.shape)
+        if self.lengths:
+            shape = (self.lengths.pop(arrays, cursors, reshape), *shape[1:])
+        count: Extent = build.product(shape) if self.flat else 1
+        start = cursors[self] = build.sub(cursors[self], count)
+        if self.flat:
+            return build.reshape(build.read(arrays[self], (Span(start, count, 1),)), shape)
+        return build.read(arrays[self], (Span(start), *ops.whole(shape)))
+
+
+class Tapes:
+    """The tapes that a plan calls for: one for each saved value, and one for each undone write."""
+
+    def __init__(self, top_level: set[Value]) -> None:
+        self._top_level = top_level
+        self._tapes: dict[tuple[int, Value | Op], Tape] = {}
+
+    def of(self, plan: BlockPlan) -> dict[Value | Op, Tape]:
+        writes = (value.op for value in sorted(plan.undone, key=lambda value: value.serial) if value.op)
+        entries: dict[Value | Op, Value] = {value: value for value in plan.saved}
+        entries.update((op, part) for op in writes if (part := overwritten(op)))
+        for key, value in entries.items():
+            if (id(plan), key) not in self._tapes:
+                lengths = Tape(Type(INDEX), flat=False) if value.type.growable else None
+                flat = bool(lengths) or not self._top_level.issuperset(value.type.run_time_extents)
+                self._tapes[id(plan), key] = Tape(value.type, flat, lengths)
+        return {key: self._tapes[id(plan), key] for key in entries}
+
+    def under(self, plan: OpPlan) -> Iterator[Tape]:
+        for region in plan.regions:
+            for tape in self.of(region).values():
+                yield from (tape, tape.lengths) if tape.lengths else (tape,)
+            for nested in region.nested.values():
+                yield from self.under(nested)

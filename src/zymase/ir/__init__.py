@@ -1,0 +1,1 @@
+"""The intermediate representation: SSA values, a closed table of ops, and regions."""

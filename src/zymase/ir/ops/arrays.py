@@ -1,0 +1,100 @@
+"""Ops that make, rearrange, reduce and multiply whole arrays."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from zymase.ir.core import INDEX, Data, DType, OpDef, Type, Value
+from zymase.ir.ops import elementwise
+from zymase.ir.ops.table import extents, register, require
+
+Axes: TypeAlias = tuple[int, ...]
+
+
+def other_axes(rank: int, axes: Sequence[int]) -> Axes:
+    return tuple(axis for axis in range(rank) if axis not in axes)
+
+
+IOTA = register(OpDef("iota", lambda n: Type(INDEX, extents([n])), lambda n: np.arange(n, dtype=INDEX)))
+"""The integers from 0 up to the operand."""
+
+
+def _infer_broadcast(x: Value, *sizes: Value, axes: Axes) -> Type:
+    shape = extents(sizes)
+    require(list(axes) == sorted(set(axes)), "broadcast keeps the order of axes")
+    require(x.shape == tuple(shape[axis] for axis in axes), "broadcast only adds axes")
+    return Type(x.dtype, shape)
+
+
+def _broadcast(x: Data, *sizes: Any, axes: Axes) -> Data:
+    return np.broadcast_to(np.expand_dims(x, other_axes(len(sizes), axes)), tuple(map(int, sizes)))
+
+
+BROADCAST = register(OpDef("broadcast", _infer_broadcast, _broadcast))
+"""Repeat an array along new axes. Its own axes land at `axes` of the result."""
+
+
+def _infer_transpose(x: Value, *, order: Axes) -> Type:
+    require(sorted(order) == list(range(x.rank)), "transpose needs a permutation")
+    return Type(x.dtype, tuple(x.shape[axis] for axis in order))
+
+
+TRANSPOSE = register(OpDef("transpose", _infer_transpose, lambda x, order: x.transpose(order)))
+
+
+def _infer_reshape(x: Value, *sizes: Value) -> Type:
+    result = Type(x.dtype, extents(sizes))
+    counts = {x.type.static_size, result.static_size} - {None}
+    require(len(counts) < 2, "reshape keeps the size")
+    return result
+
+
+RESHAPE = register(OpDef("reshape", _infer_reshape, lambda x, *sizes: x.reshape(tuple(map(int, sizes)))))
+
+
+def _infer_concatenate(total: Value, *parts: Value, axis: int) -> Type:
+    types = {Type(x.dtype, (*x.shape[:axis], *extents([total]), *x.shape[axis + 1 :])) for x in parts}
+    require(len(types) == 1, "concatenate needs parts that differ along one axis only")
+    return types.pop()
+
+
+CONCATENATE = register(
+    OpDef("concatenate", _infer_concatenate, lambda total, *parts, axis: np.concatenate(parts, axis))
+)
+"""Join arrays along an axis. The first operand is the sum of their extents along it."""
+
+
+def identity_of(combine: OpDef, dtype: DType) -> Any:
+    """Return the number that a reduction by `combine` starts from."""
+    if combine in (elementwise.MAX, elementwise.MIN):
+        ends = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return dtype.type(ends[combine is elementwise.MIN])
+    if combine is elementwise.AND:
+        return ~dtype.type(0)
+    return dtype.type(combine is elementwise.MUL)
+
+
+def _infer_reduce(x: Value, *, axes: Axes, combine: elementwise.Elementwise) -> Type:
+    require(axes and list(axes) == sorted(set(axes)) and axes[-1] < x.rank, "reduce needs sorted axes")
+    require(x.dtype.kind in combine.kinds, f"{combine} cannot reduce {x.dtype}")
+    return Type(x.dtype, tuple(x.shape[axis] for axis in other_axes(x.rank, axes)))
+
+
+def _reduce(x: Data, *, axes: Axes, combine: Any) -> Any:
+    return combine.evaluate.reduce(x, axes, x.dtype, initial=identity_of(combine, x.dtype))
+
+
+REDUCE = register(OpDef("reduce", _infer_reduce, _reduce))
+"""Fold `axes` away, in any order, with one of add, mul, max, min, and, or and xor."""
+
+
+def _infer_matmul(a: Value, b: Value) -> Type:
+    require(a.dtype == b.dtype and a.dtype.kind != "b", "matmul needs numbers of one dtype")
+    require(a.rank == b.rank >= 2 and a.shape[:-2] == b.shape[:-2], "matmul needs equal batches")
+    require(a.shape[-1] == b.shape[-2], "matmul needs equal inner extents")
+    return Type(a.dtype, (*a.shape[:-1], b.shape[-1]))
+
+
+MATMUL = register(OpDef("matmul", _infer_matmul, np.matmul))
+"""Multiply two stacks of matrices."""

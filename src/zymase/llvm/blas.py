@@ -1,0 +1,49 @@
+"""Matrix products through the BLAS that SciPy ships."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+from typing import NamedTuple
+
+from zymase.llvm.writer import Int, Reg, Writer, i64
+
+_PREFIX = "zymase_blas_"
+_LETTERS = {"float": "s", "double": "d", "{float, float}": "c", "{double, double}": "z"}
+
+LARGEST_EXTENT = 2**31 - 1
+
+
+class Matrix(NamedTuple):
+    """A matrix in memory. Its rows, or if it is `transposed` its columns, lie `stride` elements apart."""
+
+    pointer: Reg
+    stride: Int
+    transposed: bool = False
+
+
+def address_of(symbol: str) -> int | None:
+    if not symbol.startswith(_PREFIX):
+        return None
+    capsule = importlib.import_module("scipy.linalg.cython_blas").__pyx_capi__[symbol.removeprefix(_PREFIX)]
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule)))
+
+
+def multiply(writer: Writer, a: Matrix, b: Matrix, out: Reg, extents: tuple[Int, Int, Int], one: Reg) -> None:
+    """Write the product of an (m, k) and a (k, n) matrix to `out`, by rows. `one` gives the element type."""
+
+    def number(value: Int, least: int = 0) -> Reg:
+        return writer.spill(writer.cast("trunc", writer.intrinsic("smax", i64(value), i64(least)), "i32"))
+
+    def flag(matrix: Matrix) -> Reg:
+        return writer.spill(Reg("i8", str(ord("T" if matrix.transposed else "N"))))
+
+    m, k, n = extents
+    gemm = writer.module.declare(f"{_PREFIX}{_LETTERS[one.type]}gemm", "void", ["ptr"] * 13, "nounwind")
+    zero = Reg(one.type, "zeroinitializer")
+    # BLAS stores by columns, so it is asked for the transpose of the product.
+    shape = flag(b), flag(a), number(n), number(m), number(k)
+    factors = b.pointer, number(b.stride, 1), a.pointer, number(a.stride, 1)
+    writer.call("void", gemm, *shape, writer.spill(one), *factors, writer.spill(zero), out, number(n, 1))

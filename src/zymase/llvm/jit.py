@@ -1,0 +1,54 @@
+"""Optimises a module, compiles it to object code, and loads that into this process."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+import llvmlite.binding as binding
+
+from zymase.llvm import blas, host, maths
+
+_lock = threading.RLock()
+_library_numbers = itertools.count()
+
+
+def optimised(text: str) -> Any:
+    with _lock:
+        machine = host.machine()
+        module = binding.parse_assembly(text, binding.create_context())
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        options = binding.create_pipeline_tuning_options(speed_level=2)
+        options.slp_vectorization = True
+        builder = binding.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+        return module
+
+
+def object_code(text: str) -> bytes:
+    """Compile a module. The result names what it calls, and holds no addresses."""
+    with _lock:
+        return bytes(host.machine().emit_object(optimised(text)))
+
+
+@functools.cache
+def _linker() -> Any:
+    # ORC raises on a symbol that it cannot find, where MCJIT would crash.
+    return binding.create_lljit_compiler(host.machine(), suppress_errors=True)
+
+
+class Library:
+    """Loaded object code, which is unloaded with this object. `address` is that of the function `entry`."""
+
+    def __init__(self, code: bytes, symbols: Iterable[str], entry: str) -> None:
+        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(entry)
+        for symbol in symbols:
+            if address := maths.address_of(symbol) or blas.address_of(symbol):
+                builder.import_symbol(symbol, address)
+        with _lock:
+            self._tracker = builder.link(_linker(), f"zymase{next(_library_numbers)}")
+        self.address: int = self._tracker[entry]

@@ -1,0 +1,201 @@
+"""Writes LLVM IR as text.
+
+llvmlite's own builder is several times slower, and cannot spell the attributes and metadata used here.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
+
+
+class Reg(NamedTuple):
+    """A typed register or constant. It prints as LLVM wants an operand."""
+
+    type: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+Int: TypeAlias = "int | Reg"
+
+NULL = Reg("ptr", "null")
+TRUE, FALSE = Reg("i1", "true"), Reg("i1", "false")
+
+
+def i64(number: Int) -> Reg:
+    return Reg("i64", str(number)) if isinstance(number, int) else number
+
+
+class Module:
+    """The text of a module. `symbols` names what it expects the loader to supply."""
+
+    def __init__(self) -> None:
+        self.definitions: dict[str, str] = {}
+        self.symbols: set[str] = set()
+        self.retained: list[str] = []
+        self._metadata: list[str] = []
+
+    def define(self, name: str, text: str) -> str:
+        self.definitions.setdefault(name, text)
+        return f"@{name}"
+
+    def declare(self, name: str, returns: str, parameters: Sequence[str], attributes: str = "") -> str:
+        if not name.startswith("llvm."):
+            self.symbols.add(name)
+        return self.define(name, f"declare {returns} @{name}({', '.join(parameters)}) {attributes}")
+
+    def node(self, *items: str, self_first: bool = False) -> str:
+        """Add a distinct metadata node."""
+        name = f"!{len(self._metadata)}"
+        self._metadata.append(f"{name} = distinct !{{{', '.join([name] * self_first + list(items))}}}")
+        return name
+
+    def __str__(self) -> str:
+        kept = ", ".join(f"ptr {name}" for name in self.retained)
+        used = f'@llvm.compiler.used = appending global [{len(self.retained)} x ptr] [{kept}], section "llvm.metadata"'
+        return "\n".join([*self.definitions.values(), *[used] * bool(kept), *self._metadata, ""])
+
+
+class Writer:
+    """Appends instructions to the body of one function."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._numbers = itertools.count()
+        self._allocas: list[str] = []
+        self._lines: list[str] = []
+
+    def finish(self, name: str, header: str) -> str:
+        return self.module.define(name, "\n".join([f"{header} {{", "start:", *self._allocas, *self._lines, "}"]))
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(f"  {instruction}")
+
+    def let(self, type: str, instruction: str) -> Reg:
+        name = f"%v{next(self._numbers)}"
+        self._lines.append(f"  {name} = {instruction}")
+        return Reg(type, name)
+
+    def binary(self, opcode: str, a: Reg, b: Reg | int | str) -> Reg:
+        """Emit an operation or a comparison. `b` may be a literal of the type of `a`."""
+        type = "i1" if opcode[1:4] == "cmp" else a.type
+        return self.let(type, f"{opcode} {a}, {b.name if isinstance(b, Reg) else b}")
+
+    def cast(self, opcode: str, x: Reg, type: str) -> Reg:
+        return x if x.type == type else self.let(type, f"{opcode} {x} to {type}")
+
+    def select(self, condition: Reg, a: Reg, b: Reg) -> Reg:
+        return self.let(a.type, f"select {condition}, {a}, {b}")
+
+    def call(self, returns: str, function: str, *args: Reg, attributes: str = "") -> Reg:
+        text = f"call {returns} {function}({', '.join(map(str, args))}) {attributes}"
+        if returns != "void":
+            return self.let(returns, text)
+        self.do(text)
+        return NULL
+
+    def intrinsic(self, name: str, *args: Reg, returns: str = "") -> Reg:
+        returns = returns or args[0].type
+        suffix = {"float": "f32", "double": "f64"}.get(args[0].type, args[0].type)
+        return self.call(returns, self.module.declare(f"llvm.{name}.{suffix}", returns, [x.type for x in args]), *args)
+
+    # Index arithmetic, which never wraps
+
+    def add(self, a: Int, b: Int) -> Int:
+        if isinstance(a, int) and isinstance(b, int):
+            return a + b
+        return a if b == 0 else b if a == 0 else self.binary("add nsw", i64(a), b)
+
+    def mul(self, *factors: Int) -> Int:
+        product: Int = 1
+        for factor in factors:
+            if isinstance(product, int) and isinstance(factor, int):
+                product *= factor
+            elif 0 in (product, factor):
+                return 0
+            elif factor != 1:
+                product = factor if product == 1 else self.binary("mul nsw", i64(product), factor)
+        return product
+
+    # Memory
+
+    def alloca(self, type: str, count: int = 1) -> Reg:
+        name = f"%v{next(self._numbers)}"
+        self._allocas.append(f"  {name} = alloca {type}, i64 {count}, align 16")
+        return Reg("ptr", name)
+
+    def spill(self, value: Reg) -> Reg:
+        slot = self.alloca(value.type)
+        self.store(value, slot)
+        return slot
+
+    def offset(self, pointer: Reg, type: str, count: Int) -> Reg:
+        return pointer if count == 0 else self.let("ptr", f"getelementptr {type}, {pointer}, {i64(count)}")
+
+    def load(self, type: str, pointer: Reg, suffix: str = "") -> Reg:
+        return self.let(type, f"load {type}, {pointer}{suffix}")
+
+    def store(self, value: Reg, pointer: Reg, suffix: str = "") -> None:
+        self.do(f"store {value}, {pointer}{suffix}")
+
+    def copy_bytes(self, target: Reg, source: Reg, count: Int) -> None:
+        memcpy = self.module.declare("llvm.memcpy.p0.p0.i64", "void", ["ptr", "ptr", "i64", "i1"])
+        self.call("void", memcpy, target, source, i64(count), FALSE)
+
+    def clear_bytes(self, target: Reg, count: Int) -> None:
+        memset = self.module.declare("llvm.memset.p0.i64", "void", ["ptr", "i8", "i64", "i1"])
+        self.call("void", memset, target, Reg("i8", "0"), i64(count), FALSE)
+
+    # Control flow
+
+    def new_label(self) -> str:
+        return f"b{next(self._numbers)}"
+
+    def place(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+
+    def jump(self, label: str, suffix: str = "") -> None:
+        self.do(f"br label %{label}{suffix}")
+
+    def fork(self, condition: Reg, if_true: str, if_false: str, suffix: str = "") -> None:
+        self.do(f"br {condition}, label %{if_true}, label %{if_false}{suffix}")
+
+    @contextmanager
+    def when(self, condition: Reg, *, rarely: bool = False) -> Iterator[None]:
+        inside, after = self.new_label(), self.new_label()
+        self.fork(condition, inside, after, ', !prof !{!"branch_weights", i32 1, i32 2000}' * rarely)
+        self.place(inside)
+        yield
+        self.jump(after)
+        self.place(after)
+
+    def return_now(self, value: Reg) -> None:
+        self.do(f"ret {value}")
+        self.place(self.new_label())
+
+    @contextmanager
+    def counted(
+        self, limit: Int, hints: Sequence[str] = (), counter: Reg | None = None, flag: Reg | None = None
+    ) -> Iterator[Reg]:
+        """Loop over the integers below `limit`, and while the slot `flag` is true.
+
+        The slot `counter`, if there is one, ends up with the count of trips.
+        """
+        counter = counter or self.alloca("i64")
+        head, body, after = self.new_label(), self.new_label(), self.new_label()
+        self.store(i64(0), counter)
+        self.jump(head)
+        self.place(head)
+        index = self.load("i64", counter)
+        more = self.binary("icmp slt", index, limit)
+        self.fork(self.binary("and", more, self.load("i1", flag)) if flag else more, body, after)
+        self.place(body)
+        yield index
+        self.store(self.binary("add nuw nsw", index, 1), counter)
+        self.jump(head, f", !llvm.loop {self.module.node(*hints, self_first=True)}" if hints else "")
+        self.place(after)

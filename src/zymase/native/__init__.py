@@ -1,0 +1,1 @@
+"""The native engine: from IR, through buffers and fused loop nests, to machine code."""

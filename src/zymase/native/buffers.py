@@ -1,0 +1,173 @@
+"""Decides which ops work in place, and when each buffer is released.
+
+A stored array owns a buffer. A write, a loop's entry and a yield each *take* an array: they keep its
+buffer if nothing reads it afterwards, and fill a new one otherwise.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+from zymase.ir import ops
+from zymase.ir.analysis import reachable, unreshaped
+from zymase.ir.core import Block, Constant, Op, Value
+from zymase.ir.ranges import Ranges
+from zymase.native.fusion import goes_to_numpy, lazy_values
+from zymase.native.memory import on_stack
+
+Taker: TypeAlias = "Op | Block"
+
+
+def _taken(taker: Taker) -> Sequence[Value]:
+    if isinstance(taker, Block):
+        return taker.results
+    if taker.definition in ops.LOOPS:
+        return taker.operands[1:]
+    return taker.operands[:1] if taker.definition in ops.WRITES and not goes_to_numpy(taker) else ()
+
+
+class BufferPlan:
+    """The plan for one function, which may overwrite the `donated` parameters.
+
+    `moves` holds the (taker, slot) pairs that keep their buffer. `released` lists what dies after each op,
+    or on entry to each block; `left_over` what a block still owns after its yield.
+    """
+
+    def __init__(self, function: Block, donated: Collection[Value] = ()) -> None:
+        self.lazy = lazy_values(function)
+        self.moves: set[tuple[Taker, int]] = set()
+        self.released: dict[Taker, list[Value]] = defaultdict(list)
+        self.left_over: dict[Block, list[Value]] = {}
+        self._ranges = Ranges()
+        self._protect(function)
+        self._assign(function, set(donated))
+
+    def home(self, value: Value) -> Value:
+        """Return the array whose buffer a lazy reshape lies over."""
+        while value in self.lazy and (op := value.made_by(ops.RESHAPE)):
+            value = op.operands[0]
+        return value
+
+    def copies(self, function: Block) -> list[tuple[Taker, Value]]:
+        """List each stored array that is copied whole, with the op or block that copies it."""
+        takers: list[Taker] = [each for op in function.walk() for each in (op, *op.regions)]
+        pairs = ((t, x) for t in takers for slot, x in enumerate(_taken(t)) if (t, slot) not in self.moves)
+        return [(taker, x) for taker, x in pairs if x.shape and self.home(x) not in self.lazy]
+
+    def origin(self, value: Value, block: Block) -> Value | None:
+        """Follow a buffer back to the value that first had it, if it is the same buffer on every run."""
+        own = set(block.ops)
+        while (op := (value := self.home(value)).op) in own and op:
+            slot = op.results.index(value)
+            if op.regions:
+                origins = {self._yielded_origin(region, slot) for region in op.regions}
+                if op.definition is ops.IF:
+                    source = origins.pop()
+                    return None if origins or source is None else self.origin(source, block)
+                if origins != {op.regions[0].args[1 + slot]}:
+                    return None
+            if (op, slot) not in self.moves:
+                break
+            value = _taken(op)[slot]
+        return value
+
+    def _yielded_origin(self, region: Block, slot: int) -> Value | None:
+        origin = self.origin(region.results[slot], region) if (region, slot) in self.moves else None
+        return None if origin and origin.op in region.ops else origin
+
+    def _cone(self, values: Iterable[Value]) -> set[Value]:
+        """Return the arrays that reading `values` reaches: lazy ones, and the stored ones under them."""
+        found = reachable(values, lambda v: v.op.operands if v.op and v in self.lazy else ())
+        return {value for value in found if value.shape and not isinstance(value, Constant)}
+
+    # A lazy array must not outlive the buffer under it
+
+    def _overwritten_by(self, op: Op) -> Iterator[Value]:
+        yield from (unreshaped(x) for x in _taken(op) if x.shape)
+        for region in op.regions if op.definition is ops.IF else ():
+            yield from (unreshaped(x) for x in region.results if x.shape)
+            for inner in region.ops:
+                yield from self._overwritten_by(inner)
+
+    def _protect(self, block: Block) -> None:
+        last_use = {x: place for place, op in enumerate(block.ops) for x in op.inputs}
+        last_use.update(dict.fromkeys(block.results, len(block.ops)))
+        lazy_users: dict[Value, list[Value]] = defaultdict(list)
+        for place, op in enumerate(block.ops):
+            for target in self._overwritten_by(op):
+                if target not in self.lazy and last_use.get(target, place) <= place:
+                    users = reachable([target], lambda v: (u for u in lazy_users[v] if u in self.lazy)) - {target}
+                    for user in sorted(users, key=lambda value: value.serial):
+                        outlives = last_use.get(user, 0) > place or (bool(op.regions) and user in op.captures)
+                        if outlives and target in self._cone([user]):
+                            self._store(user, target)
+            if op.definition in ops.WRITES and _taken(op):
+                self._protect_from_own_write(op)
+            for region in op.regions:
+                self._protect(region)
+            if len(op.results) == 1 and op.result in self.lazy:
+                for x in op.operands:
+                    lazy_users[x].append(op.result)
+
+    def _store(self, value: Value, target: Value) -> None:
+        while (spread := value.made_by(ops.BROADCAST)) and spread.operands[0] is not target:
+            value = spread.operands[0]
+        self.lazy.discard(value)
+
+    def _protect_from_own_write(self, write: Op) -> None:
+        target = self.home(write.operands[0])
+        for x in write.operands[1:]:
+            if target not in self.lazy and x in self.lazy and self._clashes(x, write, aligned=True, seen=set()):
+                self._store(x, target)
+
+    def _clashes(self, value: Value, write: Op, *, aligned: bool, seen: set[tuple[Value, bool]]) -> bool:
+        """Tell whether computing `value` could read an element that `write` has already changed."""
+        op = value.op
+        if value not in self.lazy or op is None or (value, aligned) in seen:
+            return value is self.home(write.operands[0])
+        seen.add((value, aligned))
+        if op.definition is ops.SLICE and op.operands[0] is write.operands[0] and "steps" in write.attrs:
+            windows = ops.window_of(op), ops.window_of(write)
+            return not ((aligned and self._ranges.same_window(*windows)) or self._ranges.disjoint(*windows))
+        aligned = aligned and isinstance(op.definition, ops.Elementwise)
+        return any(self._clashes(x, write, aligned=aligned, seen=seen) for x in op.operands)
+
+    # Ownership
+
+    def _assign(self, block: Block, owned: set[Value]) -> None:
+        running = [op for op in block.ops if self.lazy.isdisjoint(op.results)]
+        last_read: dict[Value, Taker] = {x: op for op in running for x in self._cone(op.inputs)}
+        last_read.update(dict.fromkeys(self._cone(block.results), block))
+
+        def release_after(taker: Taker, candidates: Iterable[Value]) -> None:
+            dead = [x for x in candidates if x in owned and last_read.get(x, taker) is taker]
+            self.released[taker] += sorted(dead, key=lambda value: value.serial)
+            owned.difference_update(dead)
+
+        def take(taker: Taker, still_read: Collection[Value]) -> None:
+            for slot, value in enumerate(_taken(taker)):
+                x = self.home(value)
+                same_place = on_stack(x.type) == on_stack(value.type)
+                if x in owned and last_read[x] is taker and x not in still_read and same_place:
+                    self.moves.add((taker, slot))
+                    owned.remove(x)
+
+        release_after(block, [x for x in owned if x not in last_read])
+        for op in running:
+            inputs = self._cone(op.inputs)
+            if op.definition is ops.IF:
+                handed = {x for x in inputs & owned if last_read[x] is op}
+                owned -= handed
+                for region in op.regions:
+                    self._assign(region, set(handed))
+            elif op.regions:
+                take(op, self._cone(op.captures))
+                self._assign(op.regions[0], {x for x in op.regions[0].args if x.shape})
+            else:
+                take(op, [self.home(x) for x in op.operands[1:] if x not in self.lazy or x.made_by(ops.RESHAPE)])
+            owned.update(x for x in op.results if x.shape)
+            release_after(op, {*inputs, *op.results})
+        take(block, ())
+        self.left_over[block] = sorted(owned, key=lambda value: value.serial)

@@ -1,0 +1,59 @@
+"""A compiled function that Python can call."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from zymase.ir.core import Block, Data
+from zymase.llvm import jit
+from zymase.llvm.arena import Arena
+from zymase.native.entry import ENTRY, write_program
+
+_Entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_char_p)
+
+
+class Executable:
+    """`replaces` maps results to the arguments that the caller will overwrite with them.
+
+    Such a result may come back as the argument itself, already overwritten.
+    """
+
+    def __init__(self, function: Block, replaces: Mapping[int, int]) -> None:
+        program = write_program(function, replaces)
+        self._library = jit.Library(jit.object_code(str(program.module)), program.module.symbols, ENTRY)
+        self._entry = _Entry(self._library.address)
+        self._dtypes = [x.dtype for x in function.args]
+        self._results = [(x.type.static_shape, x.dtype) for x in function.results]
+        self._constants, self._in_place = program.constants, program.in_place
+        self._callouts, self._growth_sites = program.callouts, program.growth_sites
+        self._idle_arenas: list[Arena] = []
+
+    def __call__(self, args: Sequence[Any]) -> list[Data]:
+        arrays = [np.asarray(x, dtype, order="C") for x, dtype in zip(args, self._dtypes, strict=True)]
+        arrays = [x if x.flags.aligned else x.copy() for x in arrays]
+        table, results = arrays + self._constants, list[Any]()
+        for slot, (shape, dtype) in enumerate(self._results):
+            if slot in self._in_place:
+                results.append(arrays[self._in_place[slot]])
+            elif shape is None:
+                results.append(None)
+            else:
+                results.append(np.empty(shape, dtype))
+                table.append(results[-1])
+        try:
+            arena = self._idle_arenas.pop()
+        except IndexError:
+            arena = Arena(self._growth_sites)
+        arena.handler = lambda number, addresses: self._callouts[number].run(addresses, results)
+        failed = self._entry(arena.address, struct.pack(f"{len(table)}P", *(x.ctypes.data for x in table)))
+        arena.handler = None
+        if failed:
+            # Its blocks were never released, so the arena is dropped.
+            raise arena.error or KeyboardInterrupt()
+        self._idle_arenas.append(arena)
+        return results

@@ -1,0 +1,146 @@
+"""Where each value of a function lives while the code for it is written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from zymase.ir import ops
+from zymase.ir.core import Constant, DType, Extent, Shape, Type, Value
+from zymase.llvm import arena
+from zymase.llvm.writer import NULL, Int, Reg, Writer, i64
+from zymase.native import scalars
+
+_LARGEST_ON_STACK = 16
+_TOO_MANY_BYTES = 2**62
+
+
+class Buffer(NamedTuple):
+    """Contiguous elements. `block` is what to release; a growable array also counts its rows."""
+
+    pointer: Reg
+    block: Reg = NULL
+    length: Reg = i64(0)
+    capacity: Reg = i64(0)
+
+
+class View(NamedTuple):
+    """Elements in memory, with strides that count elements."""
+
+    dtype: DType
+    pointer: Reg
+    strides: tuple[Int, ...]
+
+
+def on_stack(type: Type) -> bool:
+    """Small arrays live on the stack, where LLVM can turn them into registers."""
+    return type.static_size is not None and type.static_size <= _LARGEST_ON_STACK
+
+
+class Memory:
+    def __init__(self, writer: Writer, lazy: set[Value]) -> None:
+        self.writer = writer
+        self.lazy = lazy
+        self.registers: dict[Value, Reg] = {}
+        self.buffers: dict[Value, Buffer] = {}
+        self.placed: dict[Value, Reg] = {}
+        self.growth_sites = 0
+
+    def scalar(self, value: Value) -> Reg:
+        return scalars.literal(value.data, value.dtype) if isinstance(value, Constant) else self.registers[value]
+
+    def index(self, extent: Extent) -> Int:
+        if isinstance(extent, Constant):
+            return int(extent.data)
+        return extent if isinstance(extent, int) else self.registers[extent]
+
+    def extents(self, shape: Shape) -> list[Int]:
+        return [self.index(extent) for extent in shape]
+
+    def byte_count(self, dtype: DType, extents: Sequence[Int]) -> Int:
+        return self.writer.mul(dtype.itemsize, *extents)
+
+    def acquire(self, dtype: DType, extents: Sequence[Int]) -> Reg:
+        """Take a block from the arena. A size that would overflow becomes one that cannot be had."""
+        writer = self.writer
+        size = self.byte_count(dtype, [n for n in extents if isinstance(n, int)])
+        assert isinstance(size, int)
+        total: Int = min(size, _TOO_MANY_BYTES)
+        for extent in (n for n in extents if isinstance(n, Reg)):
+            product = writer.intrinsic("umul.with.overflow", i64(total), extent, returns="{i64, i1}")
+            low, overflows = (
+                writer.let("i64", f"extractvalue {product}, 0"),
+                writer.let("i1", f"extractvalue {product}, 1"),
+            )
+            total = writer.select(overflows, i64(_TOO_MANY_BYTES), low)
+        return arena.acquire(writer, total)
+
+    def allocate(self, value: Value) -> Buffer:
+        """Make room for an array of fixed shape."""
+        if value in self.placed:
+            return Buffer(self.placed[value])
+        if on_stack(value.type):
+            return Buffer(self.writer.alloca(scalars.memory_type(value.dtype), value.type.static_size or 1))
+        block = self.acquire(value.dtype, self.extents(value.shape))
+        return Buffer(block, block)
+
+    def reserve(self, buffer: Buffer, type: Type, length: Int) -> Buffer:
+        """Give a growable array `length` rows, of which the new ones are not set.
+
+        Each place that grows an array remembers how far it got, so later calls allocate only once.
+        """
+        writer, row = self.writer, self.extents(type.shape[1:])
+        pointer, capacity = writer.spill(buffer.pointer), writer.spill(buffer.capacity)
+        with writer.when(writer.binary("icmp slt", buffer.capacity, length), rarely=True):
+            reached = arena.capacity_slot(writer, self.growth_sites)
+            self.growth_sites += 1
+            before = writer.load("i64", reached)
+            too_few = writer.binary("icmp slt", before, length)
+            rows = writer.select(too_few, i64(writer.add(length, buffer.capacity)), before)
+            block = self.acquire(type.dtype, [rows, *row])
+            writer.copy_bytes(block, buffer.pointer, self.byte_count(type.dtype, [buffer.length, *row]))
+            with writer.when(too_few):
+                arena.discard(writer, buffer.pointer)
+            arena.release(writer, writer.select(too_few, NULL, buffer.pointer))
+            for value, slot in ((rows, reached), (rows, capacity), (block, pointer)):
+                writer.store(value, slot)
+        grown = writer.load("ptr", pointer)
+        return Buffer(grown, grown, i64(length), writer.load("i64", capacity))
+
+    def contiguous(self, type: Type, pointer: Reg) -> View:
+        strides: list[Int] = [1] * len(type.shape)
+        for axis in reversed(range(1, len(strides))):
+            strides[axis - 1] = self.writer.mul(strides[axis], self.index(type.shape[axis]))
+        return View(type.dtype, pointer, tuple(strides))
+
+    def address(self, view: View, index: Sequence[Int]) -> Reg:
+        offset: Int = 0
+        for position, stride in zip(index, view.strides, strict=True):
+            offset = self.writer.add(offset, self.writer.mul(position, stride))
+        return self.writer.offset(view.pointer, scalars.memory_type(view.dtype), offset)
+
+    def within(self, view: View, window: ops.Window) -> View:
+        start = self.address(view, [self.index(span.start) for span in window])
+        pairs = zip(window, view.strides, strict=True)
+        return View(view.dtype, start, tuple(self.writer.mul(stride, span.step) for span, stride in pairs if span.step))
+
+    def view(self, value: Value) -> View:
+        """Locate an array that is stored, or is a slice, transpose or reshape of one."""
+        op = value.op
+        if op is None or value not in self.lazy:
+            return self.contiguous(value.type, self.buffers[value].pointer)
+        source = self.view(op.operands[0])
+        if op.definition is ops.SLICE:
+            return self.within(source, ops.window_of(op))
+        if op.definition is ops.TRANSPOSE:
+            return source._replace(strides=tuple(source.strides[axis] for axis in op.attrs["order"]))
+        assert op.definition is ops.RESHAPE, f"{op} is not in memory"
+        return self.contiguous(value.type, source.pointer)
+
+    def load(self, dtype: DType, pointer: Reg, suffix: str = "") -> Reg:
+        loaded = self.writer.load(scalars.memory_type(dtype), pointer, f", align {dtype.alignment}{suffix}")
+        return self.writer.binary("icmp ne", loaded, 0) if dtype.kind == "b" else loaded
+
+    def store(self, dtype: DType, element: Reg, pointer: Reg, suffix: str = "") -> None:
+        stored = self.writer.cast("zext", element, scalars.memory_type(dtype))
+        self.writer.store(stored, pointer, f", align {dtype.alignment}{suffix}")

@@ -1,0 +1,223 @@
+"""The machine code for one element of each elementwise op."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from zymase.ir import ops
+from zymase.ir.core import DType, OpDef
+from zymase.llvm import maths
+from zymase.llvm.writer import Reg, Writer
+
+Rule: TypeAlias = Callable[..., Reg]
+
+# Half floats are only moved, as their bits. NumPy does their arithmetic.
+_FLOAT_TYPES = {"e": "i16", "f": "float", "d": "double", "F": "{float, float}", "D": "{double, double}"}
+
+
+def memory_type(dtype: DType) -> str:
+    return _FLOAT_TYPES.get(dtype.char, f"i{8 * dtype.itemsize}")
+
+
+def register_type(dtype: DType) -> str:
+    return "i1" if dtype.kind == "b" else memory_type(dtype)
+
+
+def literal(number: Any, dtype: DType) -> Reg:
+    number, type = np.asarray(number, dtype), register_type(dtype)
+    if dtype.kind == "c":
+        return Reg(type, f"{{{literal(number.real, number.real.dtype)}, {literal(number.imag, number.real.dtype)}}}")
+    if dtype.char in "fd":
+        return Reg(type, "0x" + struct.pack(">d", number).hex())
+    return Reg(type, str(int(number.view(f"i{dtype.itemsize}"))))
+
+
+def _kind(dtype: DType) -> str:
+    return "half" if dtype.char == "e" else dtype.kind
+
+
+def _opcode(text: str) -> Rule:
+    return lambda w, a, b: w.binary(text, a, b)
+
+
+def _intrinsic(name: str) -> Rule:
+    return lambda w, *args: w.intrinsic(name, *args)
+
+
+def _libm(name: str) -> Rule:
+    return lambda w, *args: maths.call(w, name, *args)
+
+
+def _like(x: Reg, text: object) -> Reg:
+    return Reg(x.type, str(text))
+
+
+def _float_extremum(predicate: str) -> Rule:
+    # Either NaN wins, as in NumPy. The inner choice is the machine's own instruction.
+    return lambda w, a, b: w.select(w.binary("fcmp uno", a, a), a, w.select(w.binary(f"fcmp {predicate}", a, b), a, b))
+
+
+def _float_sign(w: Writer, x: Reg) -> Reg:
+    unit = w.intrinsic("copysign", _like(x, 1.0), x)
+    return w.select(w.binary("fcmp one", x, "0.0"), unit, w.intrinsic("fabs", x))
+
+
+def _signed_divmod(w: Writer, a: Reg, b: Reg) -> tuple[Reg, Reg]:
+    """Divide as NumPy does: toward minus infinity, with zero for a divisor of zero, and with no trap."""
+    by_zero, by_minus_one = w.binary("icmp eq", b, 0), w.binary("icmp eq", b, -1)
+    safe = w.select(w.binary("or", by_zero, by_minus_one), _like(b, 1), b)
+    quotient, rest = w.binary("sdiv", a, safe), w.binary("srem", a, safe)
+    over = w.binary("and", w.binary("icmp ne", rest, 0), w.binary("icmp slt", w.binary("xor", rest, b), 0))
+    quotient = w.select(
+        by_minus_one, w.binary("sub", _like(a, 0), a), w.binary("sub", quotient, w.cast("zext", over, a.type))
+    )
+    return w.select(by_zero, _like(a, 0), quotient), w.select(over, w.binary("add", rest, b), rest)
+
+
+def _unsigned_division(opcode: str) -> Rule:
+    def divide(w: Writer, a: Reg, b: Reg) -> Reg:
+        result = w.binary(opcode, a, w.intrinsic("umax", b, _like(b, 1)))
+        return w.select(w.binary("icmp eq", b, 0), _like(a, 0), result)
+
+    return divide
+
+
+def near_modulo(w: Writer, index: Reg, period: Reg) -> Reg:
+    """The modulo of an index that is known to lie less than one period outside."""
+    below = w.select(w.binary("icmp slt", index, 0), w.binary("add", index, period), index)
+    return w.select(w.binary("icmp slt", index, period), below, w.binary("sub", index, period))
+
+
+def _shift(opcode: str) -> Rule:
+    def shift(w: Writer, a: Reg, count: Reg) -> Reg:
+        bits = int(a.type[1:])
+        emptied = w.binary("ashr", a, bits - 1) if opcode == "ashr" else _like(a, 0)
+        return w.select(w.binary("icmp ult", count, bits), w.binary(opcode, a, count), emptied)
+
+    return shift
+
+
+def _integer_power(w: Writer, base: Reg, exponent: Reg) -> Reg:
+    result, square, rest = (w.spill(x) for x in (_like(base, 1), base, exponent))
+    more = w.spill(w.binary("icmp ne", exponent, 0))
+    with w.counted(64, flag=more):
+        so_far, factor, bits = (w.load(base.type, slot) for slot in (result, square, rest))
+        w.store(w.select(w.cast("trunc", bits, "i1"), w.binary("mul", so_far, factor), so_far), result)
+        w.store(w.binary("mul", factor, factor), square)
+        w.store(w.binary("lshr", bits, 1), rest)
+        w.store(w.binary("icmp ugt", bits, 1), more)
+    return w.load(base.type, result)
+
+
+def _part(index: int) -> Rule:
+    return lambda w, z: w.let(z.type[1:].partition(",")[0], f"extractvalue {z}, {index}")
+
+
+def _complex(w: Writer, x: Reg, y: Reg) -> Reg:
+    type = f"{{{x.type}, {x.type}}}"
+    return w.let(type, f"insertvalue {w.let(type, f'insertvalue {type} poison, {x}, 0')}, {y}, 1")
+
+
+def _complex_add(w: Writer, a: Reg, b: Reg) -> Reg:
+    return _complex(w, *(w.binary("fadd", _part(k)(w, a), _part(k)(w, b)) for k in (0, 1)))
+
+
+_LIBM_OPS = [d for d in ops.TABLE.values() if isinstance(d, ops.Elementwise) and d.cost >= ops.LIBM_COST]
+
+# For each op, the rule for each group of dtype kinds.
+_RULES: dict[OpDef, dict[str, Rule]] = {
+    **{definition: {"f": _libm(definition.name)} for definition in _LIBM_OPS},
+    ops.ADD: {"iu": _opcode("add"), "f": _opcode("fadd"), "c": _complex_add},
+    ops.SUB: {"iu": _opcode("sub"), "f": _opcode("fsub")},
+    ops.MUL: {"iu": _opcode("mul"), "f": _opcode("fmul")},
+    ops.DIV: {"f": _opcode("fdiv")},
+    ops.SCALE: {"f": lambda w, t, k: w.select(w.binary("fcmp oeq", t, "0.0"), _like(t, 0.0), w.binary("fmul", t, k))},
+    ops.FLOOR_DIV: {"i": lambda w, a, b: _signed_divmod(w, a, b)[0], "u": _unsigned_division("udiv")},
+    ops.MOD: {"i": lambda w, a, b: _signed_divmod(w, a, b)[1], "u": _unsigned_division("urem")},
+    ops.POW: {
+        "i": lambda w, a, b: _integer_power(w, a, w.intrinsic("smax", b, _like(b, 0))),
+        "u": _integer_power,
+        "f": _libm("pow"),
+    },
+    ops.NEG: {"iu": lambda w, x: w.binary("sub", _like(x, 0), x), "f": lambda w, x: w.let(x.type, f"fneg {x}")},
+    ops.ABS: {
+        "i": lambda w, x: w.intrinsic("abs", x, Reg("i1", "false")),
+        "u": lambda w, x: x,
+        "f": _intrinsic("fabs"),
+    },
+    ops.SIGN: {
+        "i": lambda w, x: w.intrinsic("smax", w.intrinsic("smin", x, _like(x, 1)), _like(x, -1)),
+        "u": lambda w, x: w.intrinsic("umin", x, _like(x, 1)),
+        "f": _float_sign,
+    },
+    ops.COPYSIGN: {"f": _intrinsic("copysign")},
+    ops.MAX: {"i": _intrinsic("smax"), "u": _intrinsic("umax"), "f": _float_extremum("ogt")},
+    ops.MIN: {"i": _intrinsic("smin"), "u": _intrinsic("umin"), "f": _float_extremum("olt")},
+    ops.FLOOR: {"f": _intrinsic("floor")},
+    ops.CEIL: {"f": _intrinsic("ceil")},
+    ops.TRUNC: {"f": _intrinsic("trunc")},
+    ops.ROUND: {"f": _intrinsic("rint")},
+    ops.SQRT: {"f": _intrinsic("sqrt")},
+    ops.AND: {"biu": _opcode("and")},
+    ops.OR: {"biu": _opcode("or")},
+    ops.XOR: {"biu": _opcode("xor")},
+    ops.NOT: {"biu": lambda w, x: w.binary("xor", x, -1)},
+    ops.SHIFT_LEFT: {"iu": _shift("shl")},
+    ops.SHIFT_RIGHT: {"i": _shift("ashr"), "u": _shift("lshr")},
+    ops.EQ: {"biu": _opcode("icmp eq"), "f": _opcode("fcmp oeq")},
+    ops.NE: {"biu": _opcode("icmp ne"), "f": _opcode("fcmp une")},
+    ops.LT: {"i": _opcode("icmp slt"), "bu": _opcode("icmp ult"), "f": _opcode("fcmp olt")},
+    ops.LE: {"i": _opcode("icmp sle"), "bu": _opcode("icmp ule"), "f": _opcode("fcmp ole")},
+    ops.REAL: {"c": _part(0)},
+    ops.IMAG: {"c": _part(1)},
+    ops.COMPLEX: {"f": _complex},
+    ops.SELECT: {"b": lambda w, *args: w.select(*args)},
+}
+
+# Reductions may take their terms in any order, and LLVM vectorises them only in these forms.
+_FOLDS: dict[OpDef, Rule] = {
+    ops.ADD: _opcode("fadd reassoc"),
+    ops.MUL: _opcode("fmul reassoc"),
+    ops.MAX: _intrinsic("maximum"),
+    ops.MIN: _intrinsic("minimum"),
+}
+
+
+def rule_for(definition: OpDef, dtype: DType) -> Rule | None:
+    """Find the rule for an op whose first operand has `dtype`."""
+    return next((rule for kinds, rule in _RULES.get(definition, {}).items() if _kind(dtype) in kinds), None)
+
+
+def apply(writer: Writer, definition: OpDef, dtype: DType, *operands: Reg) -> Reg:
+    rule = rule_for(definition, dtype)
+    assert rule, f"{definition} on {dtype} goes to NumPy"
+    return rule(writer, *operands)
+
+
+def fold(writer: Writer, combine: OpDef, dtype: DType, total: Reg, term: Reg) -> Reg:
+    return _FOLDS[combine](writer, total, term) if dtype.kind == "f" else apply(writer, combine, dtype, total, term)
+
+
+def can_convert(source: DType, target: DType) -> bool:
+    return _kind(source) in "biuf" and _kind(target) in "iuf"
+
+
+def convert(writer: Writer, x: Reg, source: DType, target: DType) -> Reg:
+    type, widens = register_type(target), target.itemsize > source.itemsize or source.kind == "b"
+    if source.kind != "f":
+        signed = source.kind == "i"
+        if target.kind == "f":
+            return writer.cast("sitofp" if signed else "uitofp", x, type)
+        return writer.cast(("sext" if signed else "zext") if widens else "trunc", x, type)
+    if target.kind == "f":
+        return writer.cast("fpext" if widens else "fptrunc", x, type)
+    # Out of range, NumPy gives whatever the machine does. Freezing keeps that from being undefined.
+    wide = "i32" if np.can_cast(target, np.int32) else "i64"
+    whole = writer.cast("fptosi", x, wide)
+    if target == np.uint64:
+        whole = writer.select(writer.binary("fcmp olt", x, "0.0"), whole, writer.cast("fptoui", x, wide))
+    return writer.cast("trunc", writer.let(wide, f"freeze {whole}"), type)

@@ -1,0 +1,1 @@
+"""Optimisation: named patterns, the matcher that applies them, and the table of passes."""

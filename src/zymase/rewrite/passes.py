@@ -1,0 +1,51 @@
+"""The table of passes, and the default pipeline."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+import zymase.rewrite.patterns  # noqa: F401
+from zymase.errors import CompilerBug, ZymaseError
+from zymase.ir.core import Block
+from zymase.ir.verifier import verify
+from zymase.rewrite.dead_code import remove_dead_code
+from zymase.rewrite.matcher import PATTERNS, rewrite
+
+_Result = TypeVar("_Result")
+
+
+def _simplify(function: Block, allowed: Collection[str]) -> Block:
+    return rewrite(function, [p for p in PATTERNS.values() if not p.unsafe or p.name in allowed])
+
+
+PASSES: dict[str, Callable[[Block, Collection[str]], Block]] = {
+    "simplify": _simplify,
+    "dead-code": lambda function, _: remove_dead_code(function),
+}
+
+# Dropping dead values lets the second round see which loops and branches have become trivial.
+DEFAULT_PIPELINE = ("dead-code", "simplify", "dead-code", "simplify", "dead-code")
+
+
+def run_pass(name: str, transform: Callable[..., _Result], *args: Any) -> _Result:
+    """Run one stage so that a crash names it. With `ZYMASE_VERIFY=1`, verify the IR that it gives."""
+    try:
+        result = transform(*args)
+        if os.environ.get("ZYMASE_VERIFY") == "1":
+            for part in result if isinstance(result, tuple) else [result]:
+                if isinstance(part, Block):
+                    verify(part)
+    except Exception as error:
+        if isinstance(error, ZymaseError | MemoryError) and not isinstance(error, CompilerBug):
+            raise
+        raise CompilerBug(f"internal error in the pass '{name}': {error!r}") from error
+    return result
+
+
+def optimise(function: Block, allowed: Collection[str] = ()) -> Block:
+    """Run the default pipeline. `allowed` names the unsafe patterns that may fire."""
+    for name in DEFAULT_PIPELINE:
+        function = run_pass(name, PASSES[name], function, allowed)
+    return function

@@ -1,0 +1,101 @@
+"""Loops and branches that can be simpler, or need not be there."""
+
+from collections.abc import Sequence
+
+from zymase.ir import build, ops
+from zymase.ir.builder import current
+from zymase.ir.copier import Copier, inline
+from zymase.ir.core import INDEX, Block, Effect, Extent, Op, Type, Value, as_value
+from zymase.rewrite.matcher import Replacement, pattern
+
+_MOST_SPECULATED_COST = 16
+
+
+@pattern(ops.FOR)
+def loop_of_at_most_one_trip(op: Op) -> Replacement:
+    limit, *initial = op.operands
+    if current().ranges.at_most(limit, 0):
+        return initial
+    return inline(op.regions[0], [as_value(0), *initial]) if build.number_of(limit) == 1 else None
+
+
+def _is_invariant(op: Op, slot: int) -> bool:
+    body = op.regions[0]
+    return body.results[slot] in (body.args[1 + slot], op.operands[1 + slot])
+
+
+@pattern(ops.WHILE)
+def while_to_for(op: Op) -> Replacement:
+    if not (_is_invariant(op, 0) and build.number_of(op.operands[1])):
+        return None
+    limit, *initial = op.operands
+    results = build.loop(limit, initial, lambda *args: inline(op.regions[0], args))
+    return [*results, as_value(build.greatest(limit, 0))]
+
+
+def _stride(op: Op, slot: int) -> int | None:
+    """Return what each trip adds to a carried value, if that is a constant."""
+    if _is_invariant(op, slot):
+        return 0
+    arg, following = op.regions[0].args[1 + slot], op.regions[0].results[slot]
+    step = following.made_by(ops.ADD, ops.SUB, ops.CHECKED)
+    if step is None or arg.type != Type(INDEX) or step.operands[0] is not arg:
+        return None
+    sign = {ops.ADD: 1, ops.SUB: -1}.get(step.attrs.get("combine", step.definition))
+    amount = build.number_of(step.operands[1])
+    if sign is None or amount is None:
+        return None
+    if step.definition is ops.CHECKED:
+        # The closed form would wrap where the loop would have raised.
+        ends = current().ranges.interval
+        if max(map(abs, ends(op.operands[1 + slot]))) + abs(amount) * ends(op.operands[0])[1] >= 2**63:
+            return None
+    return int(sign * amount)
+
+
+@pattern(*ops.LOOPS)
+def carry_in_closed_form(op: Op) -> Replacement:
+    """Stop carrying values that never change, or that count."""
+    body, (limit, *initial) = op.regions[0], op.operands
+    slots = range(op.definition is ops.WHILE, len(initial))
+    strides = {slot: stride for slot in slots if (stride := _stride(op, slot)) is not None}
+    if not strides:
+        return None
+
+    def merge(trips: Extent, carried: Sequence[Value]) -> list[Value]:
+        rest = iter(carried)
+        closed = {k: as_value(build.total(initial[k], (n, trips))) if n else initial[k] for k, n in strides.items()}
+        return [closed.get(slot) or next(rest) for slot in range(len(initial))]
+
+    def kept(values: Sequence[Value]) -> list[Value]:
+        return [value for slot, value in enumerate(values) if slot not in strides]
+
+    results = build.loop(limit, kept(initial), lambda i, *x: kept(inline(body, [i, *merge(i, x)])), op.definition)
+    if op.definition is ops.WHILE:
+        return [*merge(results[-1], results), results[-1]]
+    return merge(build.greatest(limit, 0), results)
+
+
+@pattern(ops.IF)
+def same_result_on_both_sides(op: Op) -> Replacement:
+    then, otherwise = op.regions
+    pairs = list(zip(then.results, otherwise.results, strict=True))
+    differing = [slot for slot, (a, b) in enumerate(pairs) if a is not b]
+    if len(differing) == len(pairs):
+        return None
+    regions = tuple(Block((), side.ops, [side.results[slot] for slot in differing]) for side in op.regions)
+    rest = iter(current().emit(ops.IF, op.operands, {}, regions))
+    return [a if a is b else next(rest) for a, b in pairs]
+
+
+@pattern(ops.IF)
+def branch_to_select(op: Op) -> Replacement:
+    """Run both sides of a small branch on scalars, which leaves nothing to mispredict or to tape."""
+    inner = [each for region in op.regions for each in region.ops]
+    if op.effect is not Effect.NONE or any(value.shape for each in (op, *inner) for value in each.results):
+        return None
+    costs = [each.definition.cost for each in inner if isinstance(each.definition, ops.Elementwise)]
+    if len(costs) < len(inner) or sum(costs) > _MOST_SPECULATED_COST:
+        return None
+    sides = (Copier().copy_block(region) for region in op.regions)
+    return [build.select(op.operands[0], a, b) for a, b in zip(*sides, strict=True)]

@@ -1,0 +1,66 @@
+"""Reads and writes of windows.
+
+None of these reads an older version of an array than the op did, since that would force a copy.
+"""
+
+from zymase.ir import build, ops
+from zymase.ir.builder import current
+from zymase.ir.core import Op, Value
+from zymase.rewrite.matcher import Replacement, pattern
+
+
+def _reads_target(value: Value, write: Op) -> bool:
+    """Tell whether `value` is what stood in the window that `write` writes."""
+    read = value.made_by(ops.SLICE)
+    if read is None or read.operands[0] is not write.operands[0]:
+        return False
+    return current().ranges.same_window(ops.window_of(read), ops.window_of(write))
+
+
+@pattern(ops.SLICE, ops.UPDATE, ops.ACCUMULATE)
+def whole_window(op: Op) -> Replacement:
+    if ops.window_of(op) != ops.whole(op.operands[0].shape):
+        return None
+    if op.definition is ops.ACCUMULATE:
+        return build.add(*op.operands[:2])
+    return op.operands[op.definition is ops.UPDATE]
+
+
+@pattern(ops.SLICE)
+def slice_of_broadcast(op: Op) -> Replacement:
+    spread = op.operands[0].made_by(ops.BROADCAST)
+    if spread is None:
+        return None
+    window, axes = ops.window_of(op), spread.attrs["axes"]
+    kept = [axis for axis, span in enumerate(window) if span.step]
+    part = build.read(spread.operands[0], tuple(window[axis] for axis in axes))
+    return build.broadcast(part, op.result.shape, [kept.index(axis) for axis in axes if axis in kept])
+
+
+@pattern(ops.SLICE)
+def element_of_iota(op: Op) -> Replacement:
+    return op.operands[1] if op.operands[0].made_by(ops.IOTA) and not op.result.shape else None
+
+
+@pattern(ops.SLICE)
+def read_written_element(op: Op) -> Replacement:
+    write = op.operands[0].made_by(ops.UPDATE)
+    if write and not op.result.shape and current().ranges.same_window(ops.window_of(op), ops.window_of(write)):
+        return write.operands[1]
+    return None
+
+
+@pattern(ops.UPDATE)
+def write_what_was_read(op: Op) -> Replacement:
+    return op.operands[0] if _reads_target(op.operands[1], op) else None
+
+
+@pattern(ops.UPDATE)
+def update_to_accumulate(op: Op) -> Replacement:
+    total = op.operands[1].made_by(ops.ADD, ops.SUB)
+    if total is None:
+        return None
+    adds, (a, b) = total.definition is ops.ADD, total.operands
+    if _reads_target(a, op):
+        return build.accumulate(op.operands[0], b if adds else build.neg(b), ops.window_of(op))
+    return build.accumulate(op.operands[0], a, ops.window_of(op)) if adds and _reads_target(b, op) else None

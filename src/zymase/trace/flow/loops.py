@@ -1,0 +1,185 @@
+"""Traces a loop's body with a symbolic counter, until what it carries has stopped changing."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from zymase.ir import build, ops
+from zymase.ir.core import BOOL, Block, Counter, Extent, Type, Value, as_value
+from zymase.trace.concrete import concrete, dependence
+from zymase.trace.context import Refusal, Remedy, Retrace, Site, refusal, store, trace
+from zymase.trace.flow.branches import branch, raise_at_run_time
+from zymase.trace.flow.crossing import Crossing
+from zymase.trace.flow.forms import Number
+from zymase.trace.journal import Cell
+from zymase.trace.operands import value_of
+from zymase.trace.values import Scalar, scalar
+
+MOST_UNROLLED = 2000
+
+Body: TypeAlias = Callable[[Any], Any]
+"""Traces one iteration, and returns whether to go on: a bool, plain or traced."""
+
+
+def loop(site: Site, limit: Extent, body: Body, go: Any = True) -> None:
+    """Run `body` on each count below `limit`, for as long as `go` and then its results are true."""
+    active = trace()
+    if go is False or active.builder.ranges.at_most(limit, 0):
+        return
+    if active.uses(site, Remedy.STATIC):
+        _unroll_counts(site, limit, body, go)
+    elif limit == 1 or active.uses(site, Remedy.PEEL):
+
+        def first_then_rest() -> None:
+            more = body(0)
+            if limit != 1:
+                _Rolled(
+                    site,
+                    limit if limit == ops.NO_LIMIT else build.difference(limit, 1),
+                    lambda count: body(build.total(count, 1)),
+                ).emit(more)
+
+        starts = go if limit == ops.NO_LIMIT else scalar(build.both(build.lt(0, limit), value_of(go)), python=True)
+        branch((site, "starts"), starts, first_then_rest)
+    else:
+        _Rolled(site, limit, body).emit(go)
+
+
+def _cannot_unroll(problem: str) -> Exception:
+    cause = trace().hints.first_refusal
+    if cause is None:
+        return refusal(f"this loop cannot stay a loop, and {problem}")
+    error = Refusal(f"{cause.args[0]} (and the loop cannot be unrolled: {problem})")
+    error.position = cause.position
+    return error
+
+
+def _unroll_counts(site: Site, limit: Extent, body: Body, go: Any) -> None:
+    def known(value: Value) -> Any:
+        if dependence(value).on_data:
+            raise _cannot_unroll("the number of its iterations depends on the data")
+        return concrete(value, "the length of this loop").item()
+
+    def decided(more: Any) -> bool:
+        return bool(known(more.value) if isinstance(more, Scalar) else more)
+
+    if limit == ops.NO_LIMIT:
+        unroll(site, range(ops.NO_LIMIT if decided(go) else 0), lambda count: decided(body(count)))
+    elif (trips := known(as_value(limit))) <= MOST_UNROLLED:
+        unroll(site, range(trips), body)
+    else:
+        raise _cannot_unroll(f"it has more than {MOST_UNROLLED} iterations")
+
+
+def unroll(site: Site, items: Iterable[Any], body: Body) -> None:
+    """Run `body` on each item. Once it may have stopped, each later run is under a branch."""
+    go = Cell("the loop's condition", True)
+    for count, item in enumerate(items):
+        if count == MOST_UNROLLED:
+            raise _cannot_unroll(f"it has more than {MOST_UNROLLED} iterations")
+        branch((site, "goes on"), go.get(), lambda: store(go, body(item)))  # noqa: B023
+        if go.get() is False:
+            break
+
+
+@dataclass
+class _Attempt:
+    block: Block
+    go: Any
+    dtypes: dict[object, set[object]]
+    kinds_hold: bool = True
+
+
+class _Rolled:
+    def __init__(self, site: Site, limit: Extent, body: Body) -> None:
+        self.site, self.limit, self.body = site, as_value(limit), body
+        self.crossing = Crossing(site, (Remedy.PEEL, Remedy.STATIC))
+
+    def emit(self, go: Any) -> None:
+        if go is False:
+            return
+        builder, crossing = trace().builder, self.crossing
+        attempts: list[_Attempt] = []
+        while True:
+            initial, sharing = crossing.flatten(), crossing.sharing
+            attempt, settled = self._attempt(initial, first=not attempts)
+            attempts.append(attempt)
+            if settled and crossing.sharing == sharing:
+                break
+        self._peel_if_types_matter(attempts[0], attempt)
+        block = attempt.block
+        if go is True and attempt.go is True:
+            results = self._with_closed_forms(
+                block, initial, builder.emit(ops.FOR, [self.limit, *initial], {}, (block,))
+            )
+        else:
+            block = Block(
+                [block.args[0], Value(Type(BOOL)), *block.args[1:]], block.ops, [value_of(attempt.go), *block.results]
+            )
+            results = builder.emit(ops.WHILE, [self.limit, value_of(go), *initial], {}, (block,))[1:-1]
+        crossing.rebuild(results)
+
+    def _attempt(self, initial: list[Value], *, first: bool) -> tuple[_Attempt, bool]:
+        """Trace the body once, and tell whether the cells came out as they went in."""
+        active, crossing = trace(), self.crossing
+        journal, log_start = active.journal, len(active.dtype_log)
+        counter, carried = Counter(self.limit), [Value(type) for type in crossing.types()]
+        active.joined[counter] = self.site, None
+        mark = journal.mark()
+        try:
+            with active.builder.region([counter, *carried], repeats=True) as block:
+                crossing.rebuild(carried, initial)
+                attempt = _Attempt(block, self._run_body(counter, first=first), defaultdict(set))
+                changes = journal.changes(mark)
+                journal.roll_back(mark)
+                crossing.include(changes)
+                journal.apply(changes)
+                settled = not crossing.widen()
+                if settled:
+                    block.results = crossing.flatten()
+                    numbers = ((cell, form) for cell, form in crossing.forms.items() if isinstance(form, Number))
+                    attempt.kinds_hold = all(form.is_exactly(cell.get()) for cell, form in numbers)
+        finally:
+            journal.roll_back(mark)
+        for node, dtype in active.dtype_log[log_start:]:
+            attempt.dtypes[node].add(dtype)
+        active.dtype_log[log_start:] = ((node, x) for node, dtypes in attempt.dtypes.items() for x in dtypes if settled)
+        return attempt, settled
+
+    def _run_body(self, counter: Counter, *, first: bool) -> Any:
+        journal = trace().journal
+        mark = journal.mark()
+        try:
+            return self.body(counter)
+        except Exception as error:
+            raise_at_run_time(error)
+            if not first:
+                # The first attempt did not raise, so some iterations may be fine.
+                problem = refusal(f"this raises {error!r} once the types in the loop have changed")
+                trace().retry(self.site, self.crossing.join.remedies, problem)
+            journal.roll_back(mark)
+            return True
+
+    def _peel_if_types_matter(self, first: _Attempt, last: _Attempt) -> None:
+        """A number that starts as `0.0` may be carried as a float32, if the first iteration cannot tell."""
+        differ = any(first.dtypes[node] != last.dtypes[node] for node in first.dtypes.keys() & last.dtypes.keys())
+        if (differ or not last.kinds_hold) and not trace().uses(self.site, Remedy.PEEL):
+            trace().hints.remedies.add((self.site, Remedy.PEEL))
+            raise Retrace
+
+    def _with_closed_forms(self, block: Block, initial: list[Value], results: Sequence[Value]) -> list[Value]:
+        """Work out the length of a list that each iteration adds to, as it may become a shape."""
+        closed, form = list(results), trace().builder.ranges.form
+        for slot in range(1, len(initial)):
+            if initial[slot - 1].type.growable and initial[slot].type == Type(self.limit.dtype):
+                step = block.results[slot].made_by(ops.ADD)
+                arg, gain = block.args[1 + slot], 0
+                while step and not form(step.operands[1]).terms:
+                    gain += form(step.operands[1]).offset
+                    if step.operands[0] is arg:
+                        closed[slot] = as_value(build.total(initial[slot], (gain, build.greatest(self.limit, 0))))
+                    step = step.operands[0].made_by(ops.ADD)
+        return closed

@@ -1,0 +1,144 @@
+"""Builds the traced twin of a call's arguments, and of whatever else the function reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zymase.ir import build
+from zymase.ir.core import INDEX, Type, Value, constant
+from zymase.ir.ops import Span
+from zymase.trace import layout as layouts
+from zymase.trace.containers import ContainerCell, Contents, kind_of
+from zymase.trace.context import Poison, refuse, trace
+from zymase.trace.journal import Cell
+from zymase.trace.roots import Root
+from zymase.trace.structure import Flattener, Node, Overlap, Structure, span
+from zymase.trace.values import Array, Base, scalar
+from zymase.trace.views import Skewed
+
+_LARGEST_FIXED_ARRAY = 64
+
+
+class Source(NamedTuple):
+    """Where a parameter comes from: one leaf, or the memory under several that overlap."""
+
+    leaves: tuple[int, ...]
+
+    def fetch(self, leaves: list[Any]) -> Any:
+        return leaves[self.leaves[0]] if len(self.leaves) == 1 else span(leaves, self.leaves)
+
+
+class Inputs:
+    def __init__(self, flattener: Flattener, overlaps: Sequence[Overlap]) -> None:
+        self.flattener = flattener
+        self.overlaps = {member: group for group in overlaps for member in group.members}
+        self.params: list[Value] = []
+        self.sources: list[Source] = []
+        self.fixed: dict[int, str] = {}
+        self.objects: list[Any] = []
+        self.bases: dict[Base, tuple[Source, Value]] = {}
+        self.roots: dict[Root, tuple[Cell, Structure, Any]] = {}
+        self._foreseen: dict[Root, Structure] = {}
+        self._leaf_count = 0
+
+    def foresee(self, roots: Sequence[Root]) -> None:
+        """Read some roots early, since an argument may share memory with one of their arrays."""
+        self._foreseen = {root: self.flattener.visit(root.get()) for root in roots}
+
+    def capture(self, root: Root) -> Cell:
+        if root not in self.roots:
+            builder, structure = trace().builder, self._foreseen.get(root) or self.flattener.visit(root.get())
+            with builder.within(builder.scopes[:1]):
+                value = self.twin(structure, root.name, captured=True)
+            self.roots[root] = Cell(f"'{root.name}'", value, born=0), structure, value
+        return self.roots[root][0]
+
+    def twin(self, structure: Structure, label: str, *, captured: bool = False) -> Any:
+        match structure:
+            case Node.SEEN, number:
+                return self.objects[number]
+            case Node.STATIC, static:
+                return _static(static.value, label)
+            case Node.CONTAINER, cls, keys, items:
+                return self._container(cls, keys, items, label, captured=captured)
+        number, hints = self._leaf_count, trace().hints
+        self._leaf_count += 1
+        leaf = self.flattener.leaves[number]
+        if isinstance(leaf, np.ndarray):
+            self.objects.append(self._array(leaf, number, label))
+            return self.objects[-1]
+        if label in hints.fixed or (captured and isinstance(leaf, int | np.integer) and label not in hints.volatile):
+            self.fixed[number] = label
+            return leaf
+        param = self._parameter(Type(structure[2]), Source((number,)))
+        trace().fixable[param] = label
+        return scalar(
+            build.convert(param, INDEX) if type(leaf) is int else param, python=not isinstance(leaf, np.generic)
+        )
+
+    def _parameter(self, type: Type, source: Source) -> Value:
+        param = Value(type)
+        self.params.append(param)
+        self.sources.append(source)
+        return param
+
+    def _container(self, cls: type, keys: Any, items: Sequence[Structure], label: str, *, captured: bool) -> Any:
+        kind = kind_of(cls)
+        assert kind
+        if kind.fill:
+            container = kind.make(cls, Contents(keys, ()))
+            self.objects.append(container)
+            trace().objects[id(container)] = ContainerCell(container, kind, born=0)
+        is_indexed = keys is None or issubclass(cls, dict)
+        labels = [f"{label}[{key!r}]" if is_indexed else f"{label}.{key}" for key in keys or range(len(items))]
+        contents = Contents(
+            keys, tuple(self.twin(*pair, captured=captured) for pair in zip(items, labels, strict=True))
+        )
+        if not kind.fill:
+            return kind.make(cls, contents)
+        kind.fill(container, contents)
+        return container
+
+    def _array(self, leaf: Any, number: int, label: str) -> Array:
+        dtype, size = leaf.dtype.newbyteorder("="), leaf.itemsize
+        layout = None if any(n % size for n in leaf.strides) else tuple(n // size for n in leaf.strides)
+        if number in self.overlaps:
+            return replace(self._member(leaf, number, layout), writable=leaf.flags.writeable)
+        source = Source((number,))
+        if label in trace().hints.fixed:
+            self.fixed[number] = label
+            value: Value = constant(leaf, dtype)
+        else:
+            value = self._parameter(Type(dtype, leaf.shape), source)
+            if dtype.kind in "biu" and leaf.size <= _LARGEST_FIXED_ARRAY:
+                trace().fixable[value] = label
+        base = Base(value, born=0)
+        self.bases[base] = source, value
+        return Array(base, (), leaf.shape, dtype, layout, leaf.flags.writeable)
+
+    def _member(self, leaf: Any, number: int, layout: layouts.Layout) -> Array:
+        """Make an array a view of the one base that its overlapping group shares."""
+        group, leaves = self.overlaps[number], self.flattener.leaves
+        source, (start, rest) = Source(group.members), divmod(group.offsets[group.members.index(number)], leaf.itemsize)
+        if layout is None or rest or any(leaves[k].dtype != leaf.dtype for k in group.members):
+            refuse("two arguments share memory as different dtypes, and one is written; pass a copy of one")
+        base = next((base for base, (known, _) in self.bases.items() if known == source), None)
+        if base is None:
+            value = self._parameter(Type(leaf.dtype.newbyteorder("="), source.fetch(leaves).shape), source)
+            self.bases[base := Base(value, born=0)] = source, value
+        whole = self.bases[base][1]
+        flat = Array(base, (), whole.shape, whole.dtype, (1,))
+        if leaf.flags.c_contiguous:
+            return flat.window((Span(start, leaf.size, 1),)).reshaped(leaf.shape)
+        return flat.through(Skewed((start,), tuple((n,) for n in layout), leaf.shape), layout)
+
+
+def _static(value: Any, label: str) -> Any:
+    if isinstance(value, np.ndarray):
+        kind = f"{type(value).__name__} of dtype {value.dtype}"
+        return Poison(f"'{label}' is a {kind}, which is not supported; pass a plain array of numbers")
+    return value

@@ -1,0 +1,58 @@
+"""The journal of stores, by which a branch or a retry goes back to an earlier state."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from zymase.ir.core import now
+
+
+class _Unbound(enum.Enum):
+    UNBOUND = enum.auto()
+
+
+UNBOUND = _Unbound.UNBOUND
+
+
+class Cell:
+    """A place that traced code can store to. It did not exist before the time `born`."""
+
+    def __init__(self, name: str, content: Any = UNBOUND, born: int | None = None) -> None:
+        self.name = name
+        self.content = content
+        self.born = now() if born is None else born
+
+    def get(self) -> Any:
+        return self.content
+
+    def set(self, content: Any) -> None:
+        self.content = content
+
+
+Changes = dict[Cell, Any]
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._entries: list[tuple[Cell, Any]] = []
+
+    def store(self, cell: Cell, content: Any) -> None:
+        self._entries.append((cell, cell.get()))
+        cell.set(content)
+
+    def apply(self, changes: Changes) -> None:
+        for cell, content in changes.items():
+            self.store(cell, content)
+
+    def mark(self) -> int:
+        return len(self._entries)
+
+    def changes(self, mark: int) -> Changes:
+        """Return what each cell that was stored to since `mark` holds now."""
+        return {cell: cell.get() for cell, _ in self._entries[mark:]}
+
+    def roll_back(self, mark: int) -> None:
+        while len(self._entries) > mark:
+            cell, content = self._entries.pop()
+            cell.set(content)

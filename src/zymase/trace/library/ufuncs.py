@@ -1,0 +1,156 @@
+"""Calling ufuncs: promotion, broadcasting, `out=` and `where=`; and the functions that act like them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from zymase.ir import build, ops
+from zymase.ir.core import BOOL, INDEX, DType, Value
+from zymase.trace.context import refuse
+from zymase.trace.layout import Layout
+from zymase.trace.library.elementwise import RULES
+from zymase.trace.operands import (
+    as_array,
+    broadcast,
+    checked_dtype,
+    dtype_of,
+    layout_after,
+    operand,
+    python_type,
+    result_dtype,
+    stretch,
+    value_of,
+)
+from zymase.trace.table import implements
+from zymase.trace.values import Array, Traced, array_or_scalar, new_array, scalar
+from zymase.trace.views import Part
+
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+
+
+def loop_dtypes(
+    ufunc: np.ufunc, operands: Sequence[Any], dtype: Any = None, casting: Any = "same_kind"
+) -> tuple[DType, ...]:
+    """Ask NumPy which of a ufunc's loops it would use."""
+    kinds = [python_type(x) for x in operands]
+    if ufunc in _COMPARISONS and int in kinds and all(dtype_of(x).kind in "biu" for x in operands):
+        kinds = [None, None]  # A Python integer is compared by its value, whatever the other dtype can hold.
+    given = [
+        kind if kind not in (None, bool) and None in kinds else dtype_of(x)
+        for x, kind in zip(operands, kinds, strict=True)
+    ]
+    wanted = {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)}
+    return tuple(map(checked_dtype, ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=casting, **wanted)))
+
+
+def deliver(result: Value, out: Any, *, where: Any = True, layout: Layout = None, casting: Any = "same_kind") -> Any:
+    """Return a result as a new array, or write it to `out`."""
+    (out,) = out if isinstance(out, tuple) else (out,)
+    if out is None:
+        if where is not True:
+            refuse("where= without out= leaves elements unset; pass out=, or use np.where")
+        return array_or_scalar(result, layout)
+    if not isinstance(out, Array):
+        raise TypeError("return arrays must be of ArrayType")
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise TypeError(f"Cannot cast output from {result.dtype!r} to {out.dtype!r} with casting rule '{casting}'")
+    if result.rank > out.ndim:
+        raise ValueError(f"non-broadcastable output operand with shape {out.extents}")
+    result = stretch(build.convert(result, out.dtype), out.extents)
+    out.write(
+        result if where is True else build.select(stretch(value_of(where, BOOL), out.extents), result, out.read())
+    )
+    return out
+
+
+def apply_ufunc(
+    ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: Any = "same_kind"
+) -> Any:
+    if not ufunc.nin <= len(args) <= ufunc.nargs:
+        raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} positional arguments but {len(args)} were given")
+    operands, out = [operand(x) for x in args[: ufunc.nin]], args[ufunc.nin] if len(args) > ufunc.nin else out
+    if out is None and where is True and not any(isinstance(x, Traced) for x in operands):
+        with np.errstate(all="ignore"):
+            return ufunc(*operands, dtype=dtype, casting=casting)
+    dtypes = loop_dtypes(ufunc, operands, dtype, casting)
+    result = RULES[ufunc](*broadcast(*map(value_of, operands, dtypes)))
+    return deliver(result, out, where=where, layout=layout_after(*operands, shape=result.shape), casting=casting)
+
+
+for _ufunc in RULES:
+    implements(_ufunc)(functools.partial(apply_ufunc, _ufunc))
+
+implements(method="conj conjugate")(lambda a: np.conjugate(a) if dtype_of(a).kind == "c" else a)
+
+
+@implements(np.divmod, divmod)
+def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
+    return a // b, a % b
+
+
+@implements(np.ufunc.outer)
+def _outer(ufunc: np.ufunc, a: Any, b: Any, /, **kwargs: Any) -> Any:
+    a, b = as_array(a), as_array(b)
+    return ufunc(a.arranged([*range(a.ndim), *[None] * b.ndim]), b, **kwargs)
+
+
+@implements(np.where)
+def where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return np.nonzero(as_array(condition))
+    operands = [operand(x) for x in (condition, *choices)]
+    dtype = result_dtype(*operands[1:])
+    # Unlike a ufunc, np.where wraps a Python integer that the dtype cannot hold.
+    sides = (
+        build.convert(value_of(x, INDEX if python_type(x) is int and dtype.kind in "iu" else dtype), dtype)
+        for x in operands[1:]
+    )
+    result = build.select(*broadcast(value_of(operands[0], BOOL), *sides))
+    return new_array(result, layout_after(*operands, shape=result.shape))
+
+
+@implements(np.clip, method="clip")
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    result = as_array(a)
+    for ufunc, bound in ((np.maximum, min if a_min is None else a_min), (np.minimum, max if a_max is None else a_max)):
+        if result.dtype.kind in "iu" and type(bound) is int:
+            bound = sorted([np.iinfo(result.dtype).min, bound, np.iinfo(result.dtype).max])[1]
+        result = result if bound is None else apply_ufunc(ufunc, result, bound)
+    return deliver(value_of(result), out, layout=getattr(result, "layout", None))
+
+
+@implements(np.round, np.around, method="round")
+def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+    a, decimals = as_array(a), int(decimals)
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return deliver(a.read(), out, layout=layout_after(a))
+    factor = 10.0 ** abs(decimals)
+    result = (
+        np.rint(a) if decimals == 0 else np.rint(a * factor) / factor if decimals > 0 else np.rint(a / factor) * factor
+    )
+    return deliver(value_of(result, a.dtype if a.dtype.kind in "iu" else None), out, layout=layout_after(a))
+
+
+def _part(a: Any, take: Any) -> Any:
+    if not isinstance(a, Array):
+        return scalar(take(value_of(a)), python=bool(python_type(a)))
+    if a.dtype.kind != "c":
+        return a if take is build.real else replace(new_array(take(a.read()), a.layout), writable=False)
+    part = a.through(Part(a.extents, imaginary=take is build.imag), a.layout and tuple(2 * n for n in a.layout))
+    return replace(part, dtype=ops.real_dtype(a.dtype))
+
+
+implements(np.real, attribute="real")(lambda val: _part(operand(val), build.real))
+implements(np.imag, attribute="imag")(lambda val: _part(operand(val), build.imag))
+
+
+@implements(np.angle)
+def _angle(z: Any, deg: bool = False) -> Any:
+    z = as_array(z)
+    angle = np.arctan2(z.imag, z.real)
+    return angle * (180 / np.pi) if deg else angle

@@ -1,0 +1,203 @@
+"""Turns what the user passes into IR values, with NumPy's promotion and broadcasting."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from zymase.ir import build, ops
+from zymase.ir.builder import current
+from zymase.ir.core import BOOL, INDEX, DType, Extent, Shape, Value, as_extent, constant
+from zymase.ir.ops import Span
+from zymase.trace import layout as layouts
+from zymase.trace.concrete import settled
+from zymase.trace.context import refuse, require
+from zymase.trace.lists import Rows, rows_of
+from zymase.trace.values import Array, Scalar, Traced, new_array, packed_array, scalar
+
+PYTHON_NUMBERS = (bool, int, float, complex)
+_PYTHON_TYPES = dict(zip("bifc", PYTHON_NUMBERS, strict=True))
+
+
+def is_supported(dtype: DType) -> bool:
+    return dtype.char in "?bBhHiIlLqQefdFD"
+
+
+def checked_dtype(dtype: Any) -> DType:
+    result: DType = np.dtype(dtype)
+    if not is_supported(result):
+        refuse(f"the dtype {result} is not supported; use booleans, integers, floats or complex numbers")
+    return result.newbyteorder("=")
+
+
+def python_type(x: object) -> type | None:
+    """Return the type of a Python number, traced or not, and None for anything else."""
+    if isinstance(x, Scalar):
+        return _PYTHON_TYPES[x.dtype.kind] if x.python else None
+    return (
+        next((kind for kind in PYTHON_NUMBERS if isinstance(x, kind)), None) if not isinstance(x, np.generic) else None
+    )
+
+
+def is_scalar(x: object) -> bool:
+    return isinstance(x, (Scalar, np.number, np.bool_, *PYTHON_NUMBERS))
+
+
+def operand(x: Any) -> Any:
+    """Leave a number as it is, and make anything else an array."""
+    return x if is_scalar(x) else as_array(x)
+
+
+def dtype_of(x: Any) -> DType:
+    kind = python_type(x)
+    return np.dtype(kind) if kind else checked_dtype(operand(x).dtype)
+
+
+def result_dtype(*operands: Any) -> DType:
+    """Promote as NumPy does, where a Python number gives way to the dtypes beside it."""
+    return np.result_type(*(kind(0) if (kind := python_type(x)) else dtype_of(x) for x in operands))
+
+
+def value_of(x: Any, dtype: DType | None = None) -> Value:
+    """Read a number or an array, and cast it. A Python integer must fit the dtype."""
+    x = operand(x)
+    if not isinstance(x, Traced):
+        if python_type(x):
+            return constant(x, dtype or checked_dtype(np.asarray(x).dtype))
+        return build.convert(constant(x, dtype_of(x)), dtype or x.dtype)
+    value = x.read()
+    if dtype and dtype.kind in "iu" and dtype != INDEX and python_type(x) is int:
+        limits = np.iinfo(dtype)
+        fits = build.both(build.le(limits.min, value), build.le(value, min(limits.max, 2**63 - 1)))
+        require(fits, OverflowError, f"Python integer {{}} out of bounds for {dtype}", value)
+    return build.convert(value, dtype or value.dtype)
+
+
+def as_array(x: Any, dtype: DType | None = None) -> Array:
+    """Do what `np.asarray` does."""
+    if isinstance(x, Array):
+        return x if dtype is None or dtype == x.dtype else new_array(value_of(x, dtype), layout_after(x))
+    if rows := rows_of(x):
+        return packed_array(_rows_value(rows, dtype))
+    if isinstance(x, Scalar):
+        return new_array(value_of(x, dtype))
+    if not holds_traced(x):
+        data = np.asarray(x, dtype)
+        return packed_array(constant(data, checked_dtype(data.dtype)))
+    items = [item if is_scalar(item) else as_array(item, dtype) for item in x]
+    dtype = dtype or np.result_type(*map(dtype_of, items))
+    return packed_array(stack([value_of(item, dtype) for item in items]))
+
+
+def _rows_value(rows: Rows, dtype: DType | None) -> Value:
+    value = rows.array().read()
+    return build.convert(value, dtype or value.dtype)
+
+
+def holds_traced(x: object) -> bool:
+    if isinstance(x, list | tuple):
+        return any(map(holds_traced, x))
+    return isinstance(x, Traced) or bool(rows_of(x)) or isinstance(x, Rows)
+
+
+def stack(values: Sequence[Value], axis: int = 0) -> Value:
+    shape = values[0].shape
+    if any(x.rank != len(shape) for x in values):
+        raise ValueError("all input arrays must have the same shape")
+    wider = (*shape[:axis], 1, *shape[axis:])
+    return build.concatenate([build.reshape(with_shape(x, shape), wider) for x in values], axis)
+
+
+def layout_after(*operands: Any, shape: Shape | None = None) -> layouts.Layout:
+    """Return the layout of an elementwise result."""
+    arrays = [(x.extents, x.layout) for x in operands if isinstance(x, Array)]
+    return layouts.of_result(operands[0].extents if shape is None else shape, arrays)
+
+
+def truth(x: Any) -> Any:
+    """Return `bool(x)`, as a plain bool or a traced one."""
+    if rows := rows_of(x):
+        return scalar(build.lt(0, rows.length), python=True)
+    if not isinstance(x, Traced):
+        return bool(x)
+    message = "the truth value of an array with other than one element is ambiguous; use a.any() or a.all()"
+    value = with_shape(x.read(), (1,) * x.ndim, message)
+    return scalar(build.convert(build.reshape(value, ()), BOOL), python=True)
+
+
+def index_of(x: Any) -> Extent:
+    """Do what `operator.index` does."""
+    if not isinstance(x, Traced):
+        return operator.index(x)
+    if x.extents or x.dtype.kind not in ("biu" if python_type(x) else "iu"):
+        raise TypeError(f"{'an array' if x.extents else 'a number'} of {x.dtype} cannot be interpreted as an integer")
+    return as_extent(value_of(x, INDEX))
+
+
+def shape_from(shape: Any) -> Shape:
+    """Read a `shape` argument."""
+    one = is_scalar(shape) or (isinstance(shape, Array) and not shape.extents)
+    extents = tuple(settled(index_of(n)) for n in ([shape] if one else shape))
+    for n in extents:
+        if not current().ranges.at_most(0, n):
+            require(build.le(0, n), ValueError, "negative dimensions are not allowed")
+    return tuple(build.greatest(n, 0) for n in extents)
+
+
+def axes_from(axis: Any, rank: int) -> tuple[int, ...]:
+    """Read an `axis` argument, for which None means all."""
+    if axis is None:
+        return tuple(range(rank))
+    return normalize_axis_tuple(tuple(map(operator.index, axis if isinstance(axis, tuple | list) else [axis])), rank)
+
+
+def axis_from(axis: Any, rank: int) -> int:
+    return axes_from(operator.index(axis), rank)[0]
+
+
+def with_shape(value: Value, shape: Shape, message: str = "") -> Value:
+    """Check that a value has a shape of the same rank, and give it the very same extents."""
+    if value.shape == shape:
+        return value
+    for have, want in zip(value.shape, shape, strict=True):
+        if isinstance(have, int) and isinstance(want, int) and have != want:
+            raise ValueError(message or f"shapes {value.shape} and {shape} do not match")
+        if not current().ranges.equal(have, want):
+            lengths = "lengths {} and {} do not match (a length that is found only at run time is not broadcast)"
+            require(build.eq(have, want), ValueError, message or lengths, have, want)
+    return build.read(value, ops.whole(shape))
+
+
+def common_shape(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result: list[Extent] = []
+    for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
+        known = {n for n in column if isinstance(n, int)} - {1}
+        if len(known) > 1:
+            raise ValueError(f"operands could not be broadcast together with shapes {' '.join(map(str, shapes))}")
+        result.append(known.pop() if known else next((n for n in column if n != 1), 1))
+    return tuple(result)
+
+
+def stretch(value: Value, shape: Shape) -> Value:
+    """Broadcast as NumPy does. Leading axes of length one may be in excess, as in an assignment."""
+    if value.shape == shape:
+        return value
+    lead = len(shape) - value.rank
+    kept = [k for k, n in enumerate(value.shape) if n != 1]
+    message = f"could not broadcast input array from shape {value.shape} into shape {shape}"
+    if kept and kept[0] + lead < 0:
+        raise ValueError(message)
+    static = all(isinstance(n, int) for n in (*shape, *value.shape))
+    value = build.read(value, tuple(Span(0) if n == 1 else Span(0, n, 1) for n in value.shape))
+    value = with_shape(value, tuple(shape[k + lead] for k in kept), message * static)
+    return build.broadcast(value, shape, [k + lead for k in kept])
+
+
+def broadcast(*values: Value) -> list[Value]:
+    shape = common_shape(*(value.shape for value in values))
+    return [stretch(value, shape) for value in values]

@@ -1,0 +1,150 @@
+"""Turns what a trace ended with into results, and results back into what the caller should see."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from zymase.ir.core import Data, Value
+from zymase.trace import containers
+from zymase.trace.containers import Contents, kind_of
+from zymase.trace.context import Poison, refuse, trace
+from zymase.trace.flow.forms import Maybe, identical
+from zymase.trace.inputs import Inputs, Source
+from zymase.trace.journal import UNBOUND
+from zymase.trace.lists import plain, rows_of
+from zymase.trace.structure import Flattener
+from zymase.trace.values import Array, Base, Scalar, Transient
+from zymase.trace.views import run_time_numbers
+
+
+@dataclass
+class Call:
+    """One finished run: what went in, what came out, and the objects built from that so far."""
+
+    inputs: Flattener
+    results: list[Data]
+    built: dict[int, Any] = field(default_factory=dict)
+
+
+Recipe: TypeAlias = Callable[[Call], Any]
+
+
+class Outputs:
+    """`values` are the function's results. `result` makes the return value; `effects` change the caller's objects.
+
+    `writes` maps a result to the input that it replaces.
+    """
+
+    def __init__(self, inputs: Inputs, returned: Any) -> None:
+        self.values: list[Value] = []
+        self.writes: dict[int, Source] = {}
+        self.effects: list[Recipe] = []
+        self._inputs = inputs
+        self._numbers = {id(x): number for number, x in enumerate(inputs.objects)}
+        self._recipes: dict[int, Recipe] = {}
+        self._base_slots: dict[Base, int] = {}
+
+        stored = trace().journal.changes(0)
+        changed = [x for x in inputs.objects if trace().objects.get(id(x)) in stored]
+        rebound = {
+            root: cell.get() for root, (cell, _, first) in inputs.roots.items() if not identical(cell.get(), first)
+        }
+        arrays = {id(x): x for x in containers.leaves([returned, changed, *rebound.values()]) if isinstance(x, Array)}
+        self._views = collections.Counter(array.base for array in arrays.values())
+
+        for base, (source, first) in inputs.bases.items():
+            if base.value() is not first:
+                self.writes[self._slot(base.value())] = source
+        self.result = self._recipe(returned)
+        for container in changed:
+            self.effects.append(self._refill(container, self._recipe(container)))
+        for root, value in rebound.items():
+            self.effects.append(_then(root.set, self._recipe(value)))
+
+    def _slot(self, value: Value) -> int:
+        self.values.append(value)
+        return len(self.values) - 1
+
+    def _recipe(self, x: Any) -> Recipe:
+        x = plain(x)
+        if isinstance(x, Poison):
+            x.refuse()
+        if id(x) in self._numbers:
+            number = self._numbers[id(x)]
+            return lambda call: call.inputs.objects[number]
+        if isinstance(x, Scalar):
+            slot = self._slot(x.value)
+            return (lambda call: call.results[slot].item()) if x.python else (lambda call: call.results[slot][()])
+        if isinstance(x, Maybe) and x.absent is not UNBOUND:
+            slot, value = self._slot(x.present), self._recipe(x.value)
+            return lambda call: value(call) if call.results[slot] else None
+        if isinstance(x, Transient | Maybe):
+            refuse(
+                f"compiled code cannot return or store a {type(x).__name__.lower()}; use numbers, arrays and containers"
+            )
+        kind = kind_of(type(x))
+        if kind is None and not isinstance(x, Array):
+            return lambda _: x
+        key = id(x)
+        if key not in self._recipes:
+            self._recipes[key] = lambda call: call.built[key]  # Only a cycle gets this one.
+            make = self._array(x) if isinstance(x, Array) else self._container(x)
+            self._recipes[key] = lambda call: (
+                call.built[key] if key in call.built else call.built.setdefault(key, make(call))
+            )
+        return self._recipes[key]
+
+    def _array(self, x: Array) -> Recipe:
+        source = self._inputs.bases.get(x.base)
+        if source is None and self._views[x.base] < 2:
+            slot = self._slot(x.read())
+            return lambda call: call.results[slot]
+        # A view must share memory with the argument, or with the other results, that it is a view of.
+        if source is None and x.base not in self._base_slots:
+            self._base_slots[x.base] = self._slot(x.base.value())
+        base_slot = self._base_slots.get(x.base, 0)
+        slots = {n: self._slot(n) for n in run_time_numbers(x.steps)}
+        steps = x.steps
+
+        def view(call: Call) -> Data:
+            array = source[0].fetch(call.inputs.leaves) if source else call.results[base_slot]
+            for step in steps:
+                array = step.on(array, lambda n: n if isinstance(n, int) else int(call.results[slots[n]]))
+            return array
+
+        return view
+
+    def _contents(self, container: Any) -> Callable[[Call], Contents]:
+        if rows := rows_of(container):
+            slot, as_python = self._slot(rows.array().read()), rows.python
+            return lambda call: Contents(None, tuple(call.results[slot].tolist() if as_python else call.results[slot]))
+        kind = kind_of(type(container))
+        assert kind
+        keys, items = kind.open(container)
+        recipes = list(map(self._recipe, items))
+        return lambda call: Contents(keys, tuple(recipe(call) for recipe in recipes))
+
+    def _container(self, x: Any) -> Recipe:
+        cls, key, kind, contents = type(x), id(x), kind_of(type(x)), self._contents(x)
+        assert kind
+
+        def make(call: Call) -> Any:
+            if not kind.fill:
+                return kind.make(cls, contents(call))
+            container = call.built[key] = kind.make(cls, Contents(None, ()))
+            kind.fill(container, contents(call))
+            return container
+
+        return make
+
+    def _refill(self, container: Any, original: Recipe) -> Recipe:
+        kind, contents = kind_of(type(container)), self._contents(container)
+        assert kind
+        return lambda call: kind.fill and kind.fill(original(call), contents(call))
+
+
+def _then(action: Callable[[Any], None], recipe: Recipe) -> Recipe:
+    return lambda call: action(recipe(call))

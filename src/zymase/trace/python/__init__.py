@@ -1,0 +1,1 @@
+"""Interprets Python functions from their source."""

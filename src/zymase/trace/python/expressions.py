@@ -1,0 +1,312 @@
+"""Evaluates expressions."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from zymase.ir import build
+from zymase.trace import host
+from zymase.trace.containers import adopt, changing
+from zymase.trace.context import Poison, Refusal, refuse, require, store, trace
+from zymase.trace.flow import loops
+from zymase.trace.flow.branches import branch, choose
+from zymase.trace.flow.forms import Maybe
+from zymase.trace.journal import UNBOUND, Cell
+from zymase.trace.lists import GrowingList, plain, rows_of
+from zymase.trace.python import calls, closures, objects
+from zymase.trace.python.frames import Frame
+from zymase.trace.python.iteration import OneShot, collect, for_each, items_of
+from zymase.trace.values import Scalar, Traced, scalar
+
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.USub: "neg",
+    ast.UAdd: "pos",
+    ast.Invert: "invert",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+}
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+def usable(value: Any) -> Any:
+    """Make what a cell or a container holds ready for use."""
+    while isinstance(value, Maybe):
+        if value.absent is UNBOUND:
+            require(value.present, UnboundLocalError, "a variable is read before it has a value")
+        else:
+            require(
+                value.present, Refusal, "a value that depends on the data is None here; test it with 'is None' first"
+            )
+        value = value.value
+    if isinstance(value, Poison):
+        value.refuse()
+    return GrowingList(value) if type(value) is list and rows_of(value) else value
+
+
+def negation(condition: Any) -> Any:
+    return scalar(build.invert(condition.value), python=True) if isinstance(condition, Scalar) else not condition
+
+
+class Expressions:
+    """Each `_Name` method evaluates the kind of node that it is named for."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+    def value(self, node: ast.expr) -> Any:
+        return usable(self.held(node))
+
+    def held(self, node: ast.expr) -> Any:
+        """Evaluate to something that can be stored, though it may be None in some runs."""
+        method = getattr(self, f"_{type(node).__name__}", None)
+        self.frame.go_to(node)
+        if method is None:
+            refuse(f"this kind of expression ({type(node).__name__}) is not supported")
+        value = method(node)
+        self.frame.go_to(node)
+        is_optional = isinstance(value, Maybe) and value.absent is None
+        return value if is_optional else plain(usable(value))
+
+    def condition(self, node: ast.expr) -> Any:
+        """Evaluate to a bool, plain or traced."""
+        if isinstance(node, ast.BoolOp):
+            return self._short_circuit(node, node.values, self.condition)
+        value = self.held(node)
+        if isinstance(value, Maybe):
+            present = scalar(value.present, python=True)
+            return choose(trace().site(node), present, lambda: objects.truth(usable(value.value)), lambda: False)
+        return objects.truth(usable(value))
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name(id=name):
+                store(self.frame.cell(name), plain(value))
+            case ast.Attribute(value=owner, attr=name):
+                objects.set_attribute(self.value(owner), name, plain(value))
+            case ast.Subscript(value=owner, slice=key):
+                objects.set_item(self.value(owner), self.value(key), usable(value))
+            case ast.Tuple(elts=parts) | ast.List(elts=parts):
+                self._unpack(parts, items_of(usable(value)))
+            case _:
+                refuse("this kind of assignment is not supported")
+
+    def _unpack(self, targets: Sequence[ast.expr], items: list[Any]) -> None:
+        star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+        if star is not None and (end := len(items) - len(targets) + star + 1) >= star:
+            items[star:end] = [adopt(items[star:end])]
+        elif len(items) != len(targets):
+            raise ValueError(f"cannot unpack {len(items)} values into {len(targets)} names")
+        for target, item in zip(targets, items, strict=True):
+            self.assign(target.value if isinstance(target, ast.Starred) else target, item)
+
+    def noted(self, node: ast.AST, result: Any) -> Any:
+        """Log the dtype of a result, for a loop to compare between its attempts."""
+        if isinstance(result, Traced):
+            trace().dtype_log.append((node, result.dtype))
+        return result
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _Name(self, node: ast.Name) -> Any:
+        value = self.frame.cell(node.id).get()
+        return self.frame.built_in(node.id) if value is UNBOUND else value
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Any:
+        value = self.held(node.value)
+        self.assign(node.target, value)
+        return value
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        return objects.get_attribute(self.value(node.value), node.attr)
+
+    def _Subscript(self, node: ast.Subscript) -> Any:
+        return objects.get_item(self.value(node.value), self.value(node.slice))
+
+    def _Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
+
+    def _spread(self, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]) -> list[Any]:
+        parts = (items_of(self.value(n.value)) if isinstance(n, ast.Starred) else [evaluate(n)] for n in nodes)
+        return [item for part in parts for item in part]
+
+    def _Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+        return tuple(self._spread(node.elts, self.held))
+
+    def _List(self, node: ast.List) -> Any:
+        return adopt(self._spread(node.elts, self.held))
+
+    def _Set(self, node: ast.Set) -> frozenset[Any]:
+        return frozenset(self._spread(node.elts, self.value))
+
+    def _Dict(self, node: ast.Dict) -> Any:
+        entries: dict[Any, Any] = {}
+        for key, value in zip(node.keys, node.values, strict=True):
+            entries.update({self.value(key): self.held(value)} if key else self.value(value))
+        return adopt(entries)
+
+    def _BinOp(self, node: ast.BinOp) -> Any:
+        left, right = self.value(node.left), self.value(node.right)
+        self.frame.go_to(node)
+        return self.noted(node, objects.operate(OPERATORS[type(node.op)], left, right))
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return negation(self.condition(node.operand))
+        return objects.operate(OPERATORS[type(node.op)], self.value(node.operand))
+
+    def _BoolOp(self, node: ast.BoolOp) -> Any:
+        return self._short_circuit(node, node.values, self.value)
+
+    def _short_circuit(
+        self, node: ast.BoolOp, operands: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]
+    ) -> Any:
+        first = evaluate(operands[0])
+        if len(operands) == 1:
+            return first
+        sides = [lambda: self._short_circuit(node, operands[1:], evaluate), lambda: first]
+        return choose(
+            trace().site(operands[1]), objects.truth(first), *sides[:: 1 if isinstance(node.op, ast.And) else -1]
+        )
+
+    def _IfExp(self, node: ast.IfExp) -> Any:
+        return choose(
+            trace().site(node), self.condition(node.test), lambda: self.held(node.body), lambda: self.held(node.orelse)
+        )
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        def chain(left: Any, step: int) -> Any:
+            right = self.held(node.comparators[step])
+            result = _compare(node.ops[step], left, right)
+            if step + 1 == len(node.ops):
+                return result
+            return choose(
+                trace().site(node.comparators[step]),
+                objects.truth(result),
+                lambda: chain(right, step + 1),
+                lambda: result,
+            )
+
+        return chain(self.held(node.left), 0)
+
+    def _Call(self, node: ast.Call) -> Any:
+        function = self.value(node.func)
+        evaluate = self.held if calls.is_interpreted(function) else self.value
+        args, kwargs = self._spread(node.args, evaluate), dict[str, Any]()
+        for keyword in node.keywords:
+            more = {keyword.arg: evaluate(keyword.value)} if keyword.arg else self.value(keyword.value)
+            if repeated := kwargs.keys() & more.keys():
+                raise TypeError(f"got multiple values for keyword argument '{repeated.pop()}'")
+            kwargs.update(more)
+        if function is super and not args and isinstance(self.frame.scope, ast.FunctionDef):
+            first = (*self.frame.scope.args.posonlyargs, *self.frame.scope.args.args)[0]
+            args = [self.frame.cell(name).get() for name in ("__class__", first.arg)]
+        self.frame.go_to(node)
+        stack = trace().call_stack
+        stack.append(node)
+        try:
+            return self.noted(node, calls.call(function, *args, **kwargs))
+        finally:
+            stack.pop()
+
+    def _Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Any:
+        defaults = tuple(map(self.held, node.args.defaults))
+        named = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
+        return closures.Closure(
+            node, self.frame.host, self.frame, defaults, {a.arg: self.held(d) for a, d in named if d}
+        )
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> Any:
+        return host.text(lambda *parts: "".join(parts), *map(self.value, node.values))
+
+    def _FormattedValue(self, node: ast.FormattedValue) -> Any:
+        convert: Callable[[Any], Any] = {"s": str, "r": repr, "a": ascii}.get(chr(max(node.conversion, 0)), lambda x: x)
+        spec = self.value(node.format_spec) if node.format_spec else ""
+        return host.text(lambda x, how: format(convert(x), how), self.value(node.value), spec)
+
+    def _generator(self, node: Comprehension, produce: Callable[[Expressions], Any]) -> OneShot:
+        outermost = self.value(node.generators[0].iter)
+
+        def run(consumer: loops.Body) -> None:
+            inner, go = Expressions(Frame(node, self.frame.host, self.frame)), Cell("the loop's condition", True)
+
+            def clause(depth: int, tests: Sequence[ast.expr]) -> None:
+                if tests:
+                    branch(trace().site(tests[0]), inner.condition(tests[0]), lambda: clause(depth, tests[1:]))
+                elif depth == len(node.generators):
+                    store(go, consumer(produce(inner)))
+                else:
+                    source = node.generators[depth]
+                    for_each(
+                        trace().site(source), inner.value(source.iter) if depth else outermost, lambda x: step(depth, x)
+                    )
+
+            def step(depth: int, item: Any) -> Any:
+                store(go, True)
+                inner.assign(node.generators[depth].target, item)
+                clause(depth + 1, node.generators[depth].ifs)
+                return go.get()
+
+            clause(0, ())
+
+        return OneShot(run)
+
+    def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> OneShot:
+        return self._generator(node, lambda inner: inner.value(node.elt))
+
+    def _ListComp(self, node: ast.ListComp) -> Any:
+        return collect(trace().site(node), self._GeneratorExp(node))
+
+    def _SetComp(self, node: ast.SetComp) -> frozenset[Any]:
+        return frozenset(items_of(self._GeneratorExp(node)))
+
+    def _DictComp(self, node: ast.DictComp) -> Any:
+        entries = adopt({})
+
+        def insert(pair: tuple[Any, Any]) -> bool:
+            with changing(entries):
+                entries[pair[0]] = pair[1]
+            return True
+
+        for_each(None, self._generator(node, lambda inner: (inner.value(node.key), inner.held(node.value))), insert)
+        return entries
+
+
+def _compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
+    if isinstance(comparison, ast.Is | ast.IsNot):
+        same = _is(left, right)
+        return same if isinstance(comparison, ast.Is) else negation(same)
+    if isinstance(comparison, ast.In | ast.NotIn):
+        found = calls.call(operator.contains, usable(right), usable(left))
+        return found if isinstance(comparison, ast.In) else negation(found)
+    return objects.operate(OPERATORS[type(comparison)], usable(left), usable(right))
+
+
+def _is(left: Any, right: Any) -> Any:
+    for a, b in ((left, right), (right, left)):
+        if isinstance(a, Maybe) and b is None:
+            return negation(scalar(a.present, python=True))
+        if isinstance(a, Scalar) and a.python and a.dtype.kind == "b" and isinstance(b, bool):
+            return a if b else negation(a)
+    return objects.same_object(plain(usable(left)), plain(usable(right)))

@@ -1,0 +1,240 @@
+"""Runs statements."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from zymase.errors import CompilerBug
+from zymase.ir import build, ops
+from zymase.ir.core import Effect
+from zymase.trace import host
+from zymase.trace.context import Refusal, refuse, store, trace
+from zymase.trace.flow import loops
+from zymase.trace.flow.branches import Raised, branch, choose
+from zymase.trace.journal import UNBOUND, Cell
+from zymase.trace.operands import value_of
+from zymase.trace.python import calls, objects
+from zymase.trace.python.expressions import OPERATORS, Expressions, negation, usable
+from zymase.trace.python.iteration import for_each
+from zymase.trace.values import Scalar, scalar
+
+
+def _either(a: Any, b: Any) -> Any:
+    if isinstance(a, Scalar) and isinstance(b, Scalar):
+        return scalar(build.either(value_of(a), value_of(b)), python=True)
+    return True if a is True or b is True else b if a is False else a
+
+
+class Statements(Expressions):
+    """Each `_Name` method runs the kind of node that it is named for."""
+
+    def run(self, statements: Sequence[ast.stmt], then: Callable[[], None] = lambda: None) -> None:
+        """Run statements, and `then` if none of them jumped."""
+        for place, statement in enumerate(statements):
+            self.frame.go_to(statement)
+            method = getattr(self, f"_{type(statement).__name__}", None)
+            if method is None:
+                refuse(f"this kind of statement ({type(statement).__name__}) is not supported")
+            method(statement)
+            if self.frame.skipping.get() is not False:
+                self._unless(self.frame.skipping.get(), statement, lambda: self.run(statements[place + 1 :], then))  # noqa: B023
+                return
+        then()
+
+    def _unless(self, jumped: Any, node: ast.AST, run: Callable[[], None]) -> None:
+        def resume() -> None:
+            self._clear_jumps()
+            run()
+
+        branch(trace().site((node, "jumped")), jumped, lambda: None, resume)
+
+    def _clear_jumps(self) -> None:
+        """Note that no jump is under way, as is so wherever code runs at all."""
+        for flag in (self.frame.skipping, self.frame.returned, *self.frame.broken[-1:]):
+            if flag.get() is not False:
+                store(flag, False)
+
+    def leave(self, result: Any = None) -> None:
+        store(self.frame.result, result)
+        store(self.frame.returned, True)
+        store(self.frame.skipping, True)
+
+    def _Return(self, node: ast.Return) -> None:
+        self.leave(node.value and self.held(node.value))
+
+    def _Break(self, node: ast.Break) -> None:
+        store(self.frame.broken[-1], True)
+        store(self.frame.skipping, True)
+
+    def _Continue(self, node: ast.Continue) -> None:
+        store(self.frame.skipping, True)
+
+    def _Pass(self, node: ast.stmt) -> None:
+        pass
+
+    _Global = _Nonlocal = _Pass
+
+    def _Expr(self, node: ast.Expr) -> None:
+        if isinstance(node.value, ast.Yield):
+            self._hand_over(node, node.value.value and self.value(node.value.value))
+        elif isinstance(node.value, ast.YieldFrom):
+            items = self.value(node.value.value)
+            self._loop(node, lambda body: for_each(trace().site(node), items, body), lambda x: self._hand_over(node, x))
+        else:
+            self.held(node.value)
+
+    def _hand_over(self, node: ast.stmt, item: Any) -> None:
+        assert self.frame.consumer
+        branch(trace().site((node, "yield")), self.frame.consumer(item), lambda: None, self.leave)
+
+    def _Assign(self, node: ast.Assign) -> None:
+        value = self.held(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.assign(node.target, self.held(node.value))
+
+    def _AugAssign(self, node: ast.AugAssign) -> None:
+        def updated(old: Any) -> Any:
+            right = self.value(node.value)
+            self.frame.go_to(node)
+            return self.noted(node, objects.operate(f"i{OPERATORS[type(node.op)]}", usable(old), right))
+
+        match node.target:
+            case ast.Attribute(value=owner_node, attr=name):
+                owner = self.value(owner_node)
+                objects.set_attribute(owner, name, updated(objects.get_attribute(owner, name)))
+            case ast.Subscript(value=owner_node, slice=key_node):
+                owner, key = self.value(owner_node), self.value(key_node)
+                objects.set_item(owner, key, updated(objects.get_item(owner, key)))
+            case target:
+                self.assign(target, updated(self.value(target)))
+
+    def _Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            match target:
+                case ast.Name(id=name) if name in self.frame.names.local:
+                    store(self.frame.cell(name), UNBOUND)
+                case ast.Subscript(value=owner, slice=key):
+                    calls.call(operator.delitem, self.value(owner), self.value(key))
+                case _:
+                    refuse("only local variables and items can be deleted")
+
+    def _FunctionDef(self, node: ast.FunctionDef) -> None:
+        decorators = [self.value(decorator) for decorator in node.decorator_list]
+        function = self._Lambda(node)
+        for decorator in reversed(decorators):
+            function = calls.call(decorator, function)
+        store(self.frame.cell(node.name), function)
+
+    def _Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module, top = importlib.import_module(alias.name), alias.name.partition(".")[0]
+            store(self.frame.cell(alias.asname or top), module if alias.asname else sys.modules[top])
+
+    def _ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = __import__(
+            node.module or "", self.frame.host.__globals__, None, [a.name for a in node.names], node.level
+        )
+        for alias in node.names:
+            store(self.frame.cell(alias.asname or alias.name), objects.get_attribute(module, alias.name))
+
+    def _If(self, node: ast.If) -> None:
+        branch(
+            trace().site(node), self.condition(node.test), lambda: self.run(node.body), lambda: self.run(node.orelse)
+        )
+
+    def _For(self, node: ast.For) -> None:
+        iterable = self.value(node.iter)
+
+        def iteration(item: Any) -> None:
+            self.assign(node.target, item)
+            self.run(node.body)
+
+        self._loop(node, lambda body: for_each(trace().site(node), iterable, body), iteration)
+
+    def _While(self, node: ast.While) -> None:
+        def drive(body: loops.Body) -> None:
+            def then_test(count: Any) -> Any:
+                return choose(trace().site(node.test), body(count), lambda: self.condition(node.test), lambda: False)
+
+            loops.loop(trace().site(node), ops.NO_LIMIT, then_test, self.condition(node.test))
+
+        self._loop(node, drive, lambda _: self.run(node.body))
+
+    def _loop(self, node: ast.stmt, drive: Callable[[loops.Body], None], iteration: Callable[[Any], None]) -> None:
+        frame, broken = self.frame, Cell("a break", False)
+
+        def body(item: Any) -> Any:
+            self._clear_jumps()
+            iteration(item)
+            frame.go_to(node)
+            if frame.skipping.get() is not False:
+                store(frame.skipping, False)
+            return negation(_either(broken.get(), frame.returned.get()))
+
+        frame.broken.append(broken)
+        try:
+            drive(body)
+        finally:
+            frame.broken.pop()
+        if frame.returned.get() is not False:
+            store(frame.skipping, frame.returned.get())
+        if otherwise := getattr(node, "orelse", None):
+            self._unless(_either(broken.get(), frame.returned.get()), otherwise[0], lambda: self.run(otherwise))
+
+    def _Assert(self, node: ast.Assert) -> None:
+        def fail() -> None:
+            host.raise_error(host.exception(AssertionError, *([self.value(node.msg)] if node.msg else [])))
+
+        if __debug__:
+            branch(trace().site(node), self.condition(node.test), lambda: None, fail)
+
+    def _Raise(self, node: ast.Raise) -> None:
+        host.raise_error(
+            self.value(node.exc) if node.exc else self.frame.handling or RuntimeError("No active exception to reraise")
+        )
+
+    def _Try(self, node: ast.Try) -> None:
+        block = trace().builder.scopes[-1].block
+        start = len(block.ops)
+        try:
+            self.run(node.body)
+        except (Refusal, CompilerBug, Raised):
+            raise
+        except Exception as error:
+            caught: Exception | None = error
+        else:
+            caught = None
+        if node.finalbody or any(op.effect >= Effect.CHECK for op in block.ops[start:]):
+            refuse(
+                "compiled code cannot catch an error that depends on the data, or run a finally clause; test with if"
+            )
+        if caught:
+            self._handle(node, caught)
+        elif node.orelse:
+            self._unless(self.frame.skipping.get(), node.orelse[0], lambda: self.run(node.orelse))
+
+    def _handle(self, node: ast.Try, error: Exception) -> None:
+        handler = next((h for h in node.handlers if h.type is None or isinstance(error, self.value(h.type))), None)
+        if handler is None:
+            raise error
+        if handler.name:
+            store(self.frame.cell(handler.name), error)
+        self.frame.handling = error
+        self.run(handler.body)
+
+    def _With(self, node: ast.With) -> None:
+        for item in node.items:
+            if item.optional_vars or not isinstance(self.value(item.context_expr), np.errstate):
+                refuse("the only context manager that compiled code supports is np.errstate")
+        self.run(node.body)

@@ -1,0 +1,129 @@
+"""Splits arguments into a hashable structure, which selects compiled code, and the leaves that it takes.
+
+This runs on every call.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Hashable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from zymase.trace.containers import kind_of
+from zymase.trace.operands import is_supported
+
+Structure: TypeAlias = tuple[Any, ...]
+
+
+class Node(enum.IntEnum):
+    """The first item of a structure. The rest are given beside each."""
+
+    ARRAY = enum.auto()  # dtype, shape, strides, writable
+    NUMBER = enum.auto()  # type, the dtype that it is passed as
+    CONTAINER = enum.auto()  # class, keys, the items' structures
+    SEEN = enum.auto()  # its number among the arrays and mutable containers
+    STATIC = enum.auto()  # a key for the object
+
+
+class Static:
+    """Holds an object that the trace takes as it is. Immutable ones compare by value, others by identity."""
+
+    __slots__ = ("_key", "value")
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+        by_value = isinstance(value, str | bytes | int | range | frozenset | np.dtype | np.bool_)
+        self._key: Hashable = (type(value), value) if by_value else id(value)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self._key == other._key
+
+
+_SMALL_INT, _WIDE_INT = ((Node.NUMBER, int, np.dtype(t)) for t in (np.int32, np.int64))
+_INEXACT = {kind: (Node.NUMBER, kind, np.dtype(kind)) for kind in (float, complex)}
+_ARRAY_TYPES = (np.ndarray, np.memmap)
+
+
+class Flattener:
+    """`objects` lists the arrays and the mutable containers, each once."""
+
+    __slots__ = ("_numbers", "leaves", "objects")
+
+    def __init__(self) -> None:
+        self.leaves: list[Any] = []
+        self.objects: list[Any] = []
+        self._numbers: dict[int, int] = {}
+
+    def fork(self) -> Flattener:
+        copy = Flattener()
+        copy.leaves, copy.objects, copy._numbers = self.leaves.copy(), self.objects.copy(), self._numbers.copy()
+        return copy
+
+    def visit(self, x: Any) -> Structure:
+        cls = type(x)
+        if id(x) in self._numbers:
+            return Node.SEEN, self._numbers[id(x)]
+        if cls in _ARRAY_TYPES and is_supported(x.dtype):
+            self._remember(x)
+            self.leaves.append(x)
+            return Node.ARRAY, x.dtype, x.shape, x.strides, x.flags.writeable
+        # A small integer travels as 32 bits, from which range analysis learns that sums of it cannot overflow.
+        if cls in _INEXACT or (cls is int and -(2**63) <= x < 2**63):
+            self.leaves.append(x)
+            return _INEXACT.get(cls) or (_SMALL_INT if -(2**31) <= x < 2**31 else _WIDE_INT)
+        if isinstance(x, np.number) and is_supported(x.dtype):
+            self.leaves.append(x)
+            return Node.NUMBER, cls, x.dtype
+        kind = kind_of(cls)
+        if kind is None:
+            return Node.STATIC, Static(x)
+        if kind.fill:
+            self._remember(x)
+        keys, items = kind.open(x)
+        return Node.CONTAINER, cls, keys, tuple(map(self.visit, items))
+
+    def _remember(self, x: object) -> None:
+        self._numbers[id(x)] = len(self.objects)
+        self.objects.append(x)
+
+
+class Overlap(NamedTuple):
+    """Arrays that share memory: their leaves' numbers, and their offsets in bytes from the lowest address."""
+
+    members: tuple[int, ...]
+    offsets: tuple[int, ...]
+
+
+def overlaps(leaves: list[Any], written: tuple[int, ...]) -> tuple[Overlap, ...]:
+    """Group each written array with the arrays that share its memory. Sharing does not matter otherwise."""
+    groups: list[set[int]] = []
+    for number in written:
+        target = leaves[number]
+        sharing = {
+            k
+            for k, x in enumerate(leaves)
+            if k != number and isinstance(x, np.ndarray) and np.may_share_memory(target, x)
+        }
+        if sharing:
+            joined = [group for group in groups if group & (sharing | {number})]
+            groups = [group for group in groups if group not in joined] + [sharing.union([number], *joined)]
+    return tuple(_describe(leaves, sorted(group)) for group in groups)
+
+
+def _describe(leaves: list[Any], members: list[int]) -> Overlap:
+    lowest = min(np.lib.array_utils.byte_bounds(leaves[k])[0] for k in members)
+    return Overlap(tuple(members), tuple(leaves[k].ctypes.data - lowest for k in members))
+
+
+def span(leaves: list[Any], members: tuple[int, ...]) -> Any:
+    """Return one flat array over all the memory of some overlapping arrays."""
+    bounds = [np.lib.array_utils.byte_bounds(leaves[k]) for k in members]
+    anchor = next(leaves[k] for k in members if leaves[k].flags.writeable)
+    size, low, high = anchor.itemsize, min(b[0] for b in bounds), max(b[1] for b in bounds)
+    first = np.lib.stride_tricks.as_strided(anchor, (2,), (low - anchor.ctypes.data,))[1:]
+    return np.lib.stride_tricks.as_strided(first, ((high - low) // size,), (size,))

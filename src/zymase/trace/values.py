@@ -1,0 +1,281 @@
+"""The values that stand for numbers and arrays while a function is traced."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from zymase.ir import build
+from zymase.ir.core import Constant, Data, DType, Extent, Shape, Value, now
+from zymase.ir.ops import Window
+from zymase.trace import layout as layouts
+from zymase.trace.concrete import concrete
+from zymase.trace.context import Poison, Remedy, Site, refuse, store, trace
+from zymase.trace.journal import Cell
+from zymase.trace.layout import Layout
+from zymase.trace.table import METHODS, PROPERTIES, dispatch, run
+from zymase.trace.views import Reshaped, Step, Strided
+
+
+class Traced:
+    """What scalars and arrays share. Operators, methods and NumPy's functions go to the table.
+
+    `extents` is the shape as the IR has it; `shape` is the one that the user sees.
+    """
+
+    dtype: DType
+    extents: Shape
+
+    def read(self) -> Value:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.extents)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(map(python_int, self.extents))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in PROPERTIES:
+            return PROPERTIES[name](self)
+        if name in METHODS:
+            return TracedMethod(name, self)
+        raise AttributeError(name)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__":
+            return dispatch(ufunc, *args, **kwargs)
+        return dispatch(getattr(type(ufunc), method), ufunc, *args, **kwargs)
+
+    def __array_function__(self, function: object, types: object, args: Any, kwargs: Any) -> Any:
+        return dispatch(function, *args, **kwargs)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Data:
+        refuse("a traced value was passed to code that Zymase cannot see into")
+
+    def _number(self, purpose: str) -> Any:
+        return concrete(self.read(), purpose)[()]
+
+    def __bool__(self) -> bool:
+        return bool(self._number("a condition in code without source, or inside a built-in function,"))
+
+    def __index__(self) -> int:
+        return operator.index(self._number("an integer used in this way"))
+
+    def __int__(self) -> int:
+        return int(self._number("an integer used in this way"))
+
+    def __float__(self) -> float:
+        return float(self._number("a float used in this way"))
+
+    def __repr__(self) -> str:
+        return f"Traced({self.dtype}{list(self.extents)})"
+
+    if TYPE_CHECKING:  # These are all added below.
+
+        def _operator(self, *others: Any) -> Any: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _operator
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _operator
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __neg__ = __abs__ = __invert__ = _operator
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = __getitem__ = __setitem__ = _operator
+
+
+BINARY_OPERATORS = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+)
+
+
+def _forward_operators() -> None:
+    def forward(function: object, *, reflected: bool = False) -> Callable[..., Any]:
+        return lambda *args: dispatch(function, *(args[::-1] if reflected else args))
+
+    others = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem", "setitem")
+    for name in (*BINARY_OPERATORS, *(f"i{name}" for name in BINARY_OPERATORS), *others):
+        setattr(Traced, f"__{name}__", forward(getattr(operator, f"__{name}__")))
+    for name in BINARY_OPERATORS:
+        setattr(Traced, f"__r{name}__", forward(getattr(operator, f"__{name}__"), reflected=True))
+
+
+_forward_operators()
+
+
+class Transient:
+    """An object of the tracer's own that may hold traced values, and so cannot cross a join."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        instance = super().__new__(cls)
+        vars(instance)["born"] = now()
+        return instance
+
+
+@dataclass(frozen=True, eq=False)
+class TracedMethod(Transient):
+    name: str
+    receiver: Traced
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return run(f"the method {self.name}", METHODS[self.name], (self.receiver, *args), kwargs)
+
+
+class Scalar(Traced):
+    """A Python number if `python` is true, and otherwise a NumPy scalar."""
+
+    extents = ()
+
+    def __init__(self, value: Value, *, python: bool = False) -> None:
+        self.value, self.dtype, self.python = value, value.dtype, python
+
+    def read(self) -> Value:
+        return self.value
+
+    def __hash__(self) -> int:
+        return hash(self._number("a key of a dict or a set"))
+
+
+def scalar(value: Value, *, python: bool = False) -> Any:
+    """Wrap a value with no axes. A constant becomes the plain number."""
+    if isinstance(value, Constant):
+        return value.data.item() if python else value.data[()]
+    return Scalar(value, python=python)
+
+
+def python_int(extent: Extent) -> Any:
+    return extent if isinstance(extent, int) else scalar(extent, python=True)
+
+
+class Base(Cell):
+    """The memory that views share. It holds its whole value, which each write replaces.
+
+    After a join, a base may be the same memory as some others: its `doubles`. A write to it then
+    poisons them, so that nothing reads what might be stale.
+    """
+
+    def __init__(self, value: Value, born: int | None = None) -> None:
+        super().__init__("an array", value, born)
+        self.doubles: dict[Base, Site] = {}
+
+    def value(self) -> Value:
+        if isinstance(self.content, Poison):
+            self.content.refuse()
+        assert isinstance(self.content, Value)
+        return self.content
+
+    def write(self, value: Value) -> None:
+        store(self, value)
+        for double, site in self.doubles.items():
+            if not isinstance(double.content, Poison):
+                line = position.line if (position := trace().builder.position) else "?"
+                reason = (
+                    f"this array may or may not share memory with the one written on line {line}, "
+                    "so Zymase cannot tell what it holds; make one of the two a .copy()"
+                )
+                store(double, Poison(reason, site, (Remedy.PEEL, Remedy.STATIC) if site else ()))
+
+    def may_be(self, others: Iterable[Base], site: Site) -> None:
+        for other in others:
+            if other is not self:
+                self.doubles[other] = other.doubles[self] = site
+
+    def with_doubles(self) -> set[Base]:
+        return {self, *self.doubles}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Array(Traced):
+    """An ndarray: the view that `steps` make of a base."""
+
+    base: Base
+    steps: tuple[Step, ...]
+    extents: Shape
+    dtype: DType
+    layout: Layout
+    writable: bool = True
+
+    def read(self) -> Value:
+        value = self.base.value()
+        for step in self.steps:
+            value = step.get(value)
+        return value
+
+    def write(self, part: Value) -> None:
+        """Replace every element. `part` has this array's type."""
+        if not self.writable:
+            raise ValueError("assignment destination is read-only")
+        sources = [self.base.value()] if self.steps else []
+        for step in self.steps[:-1]:
+            sources.append(step.get(sources[-1]))
+        for step, source in zip(self.steps[::-1], sources[::-1], strict=True):
+            part = step.put(source, part)
+        self.base.write(part)
+
+    def through(self, step: Step, layout: Layout, *, merged: bool = False) -> Array:
+        """Make a view, in which `step` follows this one's steps or, if `merged`, replaces the last."""
+        return replace(self, steps=(*self.steps[: len(self.steps) - merged], step), extents=step.shape, layout=layout)
+
+    def _strided(self, change: Callable[[Strided], Strided], layout: Layout) -> Array:
+        last = self.steps[-1] if self.steps else None
+        merged = isinstance(last, Strided)
+        return self.through(
+            change(last if isinstance(last, Strided) else Strided.whole(self.extents)), layout, merged=merged
+        )
+
+    def window(self, spans: Window) -> Array:
+        layout = self.layout and tuple(n * span.step for n, span in zip(self.layout, spans, strict=True) if span.step)
+        return self._strided(lambda step: step.narrowed(spans), layout)
+
+    def arranged(self, axes: Sequence[int | None], extents: Shape | None = None) -> Array:
+        """Reorder the axes. Each None adds one, of length one unless `extents` says otherwise."""
+        shape = extents or tuple(1 if k is None else self.extents[k] for k in axes)
+        layout = None if self.layout is None else tuple(0 if k is None else self.layout[k] for k in axes)
+        return self._strided(lambda step: step.arranged(axes, shape), layout)
+
+    def reshaped(self, extents: Shape) -> Array:
+        is_view, layout = layouts.reshaped(self.extents, self.layout, extents)
+        if is_view or (not self.steps and self.layout == layouts.packed(self.extents)):
+            merged = bool(self.steps) and isinstance(self.steps[-1], Reshaped)
+            return self.through(Reshaped(extents), layout or layouts.packed(extents), merged=merged)
+        copy = new_array(build.reshape(self.read(), extents), layout)
+        if is_view is None:
+            copy.base.may_be(self.base.with_doubles(), None)
+        return copy
+
+    def __len__(self) -> int:
+        if not self.extents:
+            raise TypeError("len() of unsized object")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+def new_array(value: Value, layout: Layout = None) -> Array:
+    """Make an array with memory of its own. With no `layout`, that of several axes counts as unknown."""
+    return Array(Base(value), (), value.shape, value.dtype, layouts.packed(value.shape) if value.rank < 2 else layout)
+
+
+def packed_array(value: Value) -> Array:
+    return new_array(value, layouts.packed(value.shape))
+
+
+def array_or_scalar(value: Value, layout: Layout = None) -> Any:
+    """Wrap a result as NumPy does, which gives a scalar where there are no axes."""
+    return new_array(value, layout) if value.shape else scalar(value)

@@ -1,0 +1,152 @@
+"""The steps that lead from a base array to a view of it. Each can be read through and written through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from zymase.ir import build, ops
+from zymase.ir.core import INDEX, Data, Extent, Shape, Type, Value
+from zymase.ir.ops import Span, Window
+
+Resolve: TypeAlias = Callable[[Extent], int]
+Rename: TypeAlias = Callable[[Extent], Extent]
+
+
+@dataclass(frozen=True)
+class Strided:
+    """A window, with its axes reordered and new ones added.
+
+    `axes` gives the source axis of each axis of the view, or None for a new one.
+    """
+
+    window: Window
+    axes: tuple[int | None, ...]
+    shape: Shape
+
+    @staticmethod
+    def whole(shape: Shape) -> Strided:
+        return Strided(ops.whole(shape), tuple(range(len(shape))), shape)
+
+    def narrowed(self, spans: Window) -> Strided:
+        """Take a span of each axis of the view."""
+        window = list(self.window)
+        for axis, span in zip(self.axes, spans, strict=True):
+            if axis is not None:
+                start, _, step = window[axis]
+                moved = span.start if (start, step) == (0, 1) else build.total(start, (step, span.start))
+                window[axis] = Span(moved, span.size, step * span.step)
+        kept = tuple(axis for axis, span in zip(self.axes, spans, strict=True) if span.step)
+        return Strided(tuple(window), kept, ops.window_shape(spans))
+
+    def arranged(self, axes: Sequence[int | None], shape: Shape) -> Strided:
+        return Strided(self.window, tuple(None if k is None else self.axes[k] for k in axes), shape)
+
+    def _order(self) -> tuple[int, ...]:
+        """Return the permutation from the window's axes to the view's old axes."""
+        old = [axis for axis in self.axes if axis is not None]
+        return tuple(sorted(old).index(axis) for axis in old)
+
+    def get(self, source: Value) -> Value:
+        placed = [k for k, axis in enumerate(self.axes) if axis is not None]
+        return build.broadcast(build.transpose(build.read(source, self.window), self._order()), self.shape, placed)
+
+    def put(self, source: Value, part: Value) -> Value:
+        spans = (Span(0) if axis is None else Span(0, n, 1) for axis, n in zip(self.axes, self.shape, strict=True))
+        part = build.transpose(build.read(part, tuple(spans)), build.inverse_order(self._order()))
+        return build.update(source, part, self.window)
+
+    def on(self, source: Data, resolve: Resolve) -> Data:
+        window = tuple(Span(resolve(start), resolve(size), step) for start, size, step in self.window)
+        new = tuple(k for k, axis in enumerate(self.axes) if axis is None)
+        view = np.expand_dims(source[ops.numpy_key(window)].transpose(self._order()), new)
+        shape = tuple(map(resolve, self.shape))
+        return view if view.shape == shape else np.broadcast_to(view, shape)
+
+    def renamed(self, rename: Rename) -> Strided:
+        window = tuple(Span(rename(start), rename(size), step) for start, size, step in self.window)
+        return Strided(window, self.axes, tuple(map(rename, self.shape)))
+
+
+@dataclass(frozen=True)
+class Reshaped:
+    shape: Shape
+
+    def get(self, source: Value) -> Value:
+        return build.reshape(source, self.shape)
+
+    def put(self, source: Value, part: Value) -> Value:
+        return build.reshape(part, source.shape)
+
+    def on(self, source: Data, resolve: Resolve) -> Data:
+        return source.reshape(tuple(map(resolve, self.shape)))
+
+    def renamed(self, rename: Rename) -> Reshaped:
+        return Reshaped(tuple(map(rename, self.shape)))
+
+
+@dataclass(frozen=True)
+class Skewed:
+    """Any affine view, such as a diagonal or sliding windows.
+
+    Its first element is at `origin`, and a step along its axis k moves by `moves[k]` in the source.
+    """
+
+    origin: tuple[int, ...]
+    moves: tuple[tuple[int, ...], ...]
+    shape: Shape
+
+    def _positions(self) -> list[Value]:
+        positions = [build.full(Type(INDEX, self.shape), start) for start in self.origin]
+        for axis, move in enumerate(self.moves):
+            counts = build.iota(self.shape, axis)
+            positions = [build.add(p, build.mul(counts, k)) if k else p for p, k in zip(positions, move, strict=True)]
+        return positions
+
+    def get(self, source: Value) -> Value:
+        return build.gather(source, self._positions())
+
+    def put(self, source: Value, part: Value) -> Value:
+        return build.scatter(source, part, self._positions())
+
+    def on(self, source: Data, resolve: Resolve) -> Data:
+        corner = source[tuple(slice(start, None) for start in self.origin)]
+        strides = [int(np.dot(move, source.strides)) for move in self.moves]
+        return np.lib.stride_tricks.as_strided(corner, tuple(map(resolve, self.shape)), strides)
+
+    def renamed(self, rename: Rename) -> Skewed:
+        return Skewed(self.origin, self.moves, tuple(map(rename, self.shape)))
+
+
+@dataclass(frozen=True)
+class Part:
+    """The real or the imaginary part of a complex array."""
+
+    shape: Shape
+    imaginary: bool
+
+    def get(self, source: Value) -> Value:
+        return build.imag(source) if self.imaginary else build.real(source)
+
+    def put(self, source: Value, part: Value) -> Value:
+        parts = (build.real(source), part) if self.imaginary else (part, build.imag(source))
+        return build.apply(ops.COMPLEX, *parts)
+
+    def on(self, source: Data, resolve: Resolve) -> Data:
+        return source.imag if self.imaginary else source.real
+
+    def renamed(self, rename: Rename) -> Part:
+        return Part(tuple(map(rename, self.shape)), self.imaginary)
+
+
+Step: TypeAlias = Strided | Reshaped | Skewed | Part
+
+
+def run_time_numbers(steps: Sequence[Step]) -> list[Value]:
+    found: list[Extent] = []
+    for step in steps:
+        step.renamed(lambda n: found.append(n) or n)  # type: ignore[func-returns-value]
+    return [n for n in found if isinstance(n, Value)]
