@@ -33,7 +33,7 @@ class CompilerBug(ZymaseError):
 
 
 @functools.cache
-def _also_zymase_error(kind: type[BaseException]) -> type[ZymaseError]:
+def _also_zymase_error(kind: type) -> type[ZymaseError]:
     namespace = {"__module__": kind.__module__, "__reduce__": _reduce, "_plain_kind": kind}
     return type(kind.__name__, (ZymaseError, kind), namespace)
 
@@ -44,7 +44,7 @@ def _reduce(error: ZymaseError) -> tuple[object, ...]:
     return _restore, (kind, error.args), vars(error)
 
 
-def _restore(kind: type[BaseException], args: tuple[object, ...]) -> ZymaseError:
+def _restore(kind: type, args: tuple[object, ...]) -> ZymaseError:
     both = _also_zymase_error(kind)
     error = both.__new__(both)
     error.args = args

@@ -135,7 +135,7 @@ class Pullback(Traceable):
         function, copier = self._backward.function, Copier()
         leaves = [
             *((x, "a residual") for x in self._residuals),
-            *partners(self._result, *args, "the cotangent").values(),
+            *partners(self._result, args[0], "the cotangent").values(),
         ]
         for param, (leaf, path) in zip(function.args, leaves, strict=True):
             copier.new[param] = conforming(leaf, copier.type(param.type), path)

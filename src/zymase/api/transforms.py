@@ -79,11 +79,11 @@ def vjp(
 
 
 @functools.lru_cache(maxsize=32)
-def _kept(kind: type[Compiled], fn: Callable[..., Any], options: Options) -> Compiled:
+def _kept(kind: Callable[..., Compiled], fn: Callable[..., Any], options: Options) -> Compiled:
     return kind(fn, options)
 
 
-def _product(kind: type[Compiled], fn: Callable[..., Any], options: Options) -> Compiled:
+def _product(kind: Callable[..., Compiled], fn: Callable[..., Any], options: Options) -> Compiled:
     """The user holds no object that could keep the code of `jvp` and `vjp`, so recent ones are kept here."""
     return _kept(kind, fn, options) if isinstance(fn, Hashable) and not tracing() else kind(fn, options)
 

@@ -50,7 +50,7 @@ class ForwardSweep(Copier):
         target = self[op.operands[0]]
         if op.definition is ops.SCATTER:
             return build.gather(target, self.all(op.operands[2:]))
-        return build.read(target, tuple(ops.Span(*self.shape(span[:2]), span.step) for span in ops.window_of(op)))
+        return build.read(target, tuple(span.renamed(self.shape) for span in ops.window_of(op)))
 
     def _control(self, op: Op, plan: OpPlan) -> None:
         tapes = list(self.tapes.under(plan))

@@ -134,7 +134,7 @@ class Planner:
         return OpPlan(slots, plan.regions, (*plan.needs, *finals), plan.cost + sum(map(self.saving_cost, finals)))
 
     def _plan_block(self, block: Block, slots: frozenset[int]) -> BlockPlan:
-        plan, restored = BlockPlan(), {}
+        plan, restored = BlockPlan(), dict[Value, int]()
         place_of = {op: place for place, op in enumerate(block.ops)}
         for slot in sorted(slots):
             chain = versions(block.results[slot], block)
@@ -174,7 +174,7 @@ class _Cut:
 
     def __init__(self, planner: Planner, block: Block, restored: dict[Value, int], plan: BlockPlan) -> None:
         self.planner, self.block, self.restored, self.plan = planner, block, restored, plan
-        self.place = {value: -1 for value in (*block.args, *restored)}
+        self.place = dict.fromkeys((*block.args, *restored), -1)
         self.deadline: dict[Value, float] = dict(restored)
         for place, op in enumerate(block.ops):
             earliest = min((self.deadline.get(x, math.inf) for x in op.operands), default=math.inf)

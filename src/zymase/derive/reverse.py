@@ -33,7 +33,7 @@ def split(jvp: Block, input_count: int, output_count: int) -> Sweeps:
     plan = Planner(jvp, linear).plan()
     tapes = Tapes(set(jvp.values()))
     used = [tape for nested in plan.nested.values() for tape in tapes.under(nested)]
-    extents = [n for value in (*outputs, *used) for n in value.type.run_time_extents]
+    extents = [n for type in (*(x.type for x in outputs), *(tape.type for tape in used)) for n in type.run_time_extents]
     saved = with_extents([*extents, *plan.outer])
 
     recorder = ForwardSweep(linear, tapes)

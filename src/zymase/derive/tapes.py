@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from zymase.derive.residuals import BlockPlan, OpPlan, overwritten
 from zymase.ir import build, ops
-from zymase.ir.core import GROWING, INDEX, Extent, Op, Shape, Type, Value
+from zymase.ir.core import GROWING, INDEX, Extent, Op, Shape, Type, Value, as_value
 from zymase.ir.ops import Span
 
 
@@ -30,7 +30,7 @@ class Tape:
     def push(self, arrays: dict[Tape, Value], value: Value) -> None:
         if self.lengths:
             value = build.contents(value)
-            self.lengths.push(arrays, build.as_value(value.shape[0]))
+            self.lengths.push(arrays, as_value(value.shape[0]))
         if self.flat:
             arrays[self] = build.emit(ops.APPEND, arrays[self], build.flatten(value))
         else:

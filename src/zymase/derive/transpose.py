@@ -124,7 +124,12 @@ class ReverseSweep:
         else:
             # Zeros stay symbolic here, so that a side that only passes an array on adds nothing to it.
             sums = adjoints.sums
-            state = [[sums.get(op.results[k]) for k in slots], list(map(sums.get, captured)), arrays, places]
+            state: list[Sequence[Value | None]] = [
+                [sums.get(op.results[k]) for k in slots],
+                list(map(sums.get, captured)),
+                arrays,
+                places,
+            ]
             groups = [[], list(captured), arrays, places]
             results = build.branch(
                 self.recall(op.operands[0]), lambda: reverse(0, {}, state), lambda: reverse(1, {}, state)

@@ -27,7 +27,7 @@ class Adjoints:
         return tuple(n if isinstance(n, int) else as_extent(self.primal(n)) for n in shape)
 
     def window(self, op: Op) -> Window:
-        return tuple(Span(*self.shape((start, size)), step) for start, size, step in ops.window_of(op))
+        return tuple(span.renamed(self.shape) for span in ops.window_of(op))
 
     def get(self, value: Value) -> Value:
         total, shape = self.sums.get(unreshaped(value)), self.shape(value.shape)

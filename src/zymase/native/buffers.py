@@ -52,7 +52,7 @@ class BufferPlan:
 
     def copies(self, function: Block) -> list[tuple[Taker, Value]]:
         """List each stored array that is copied whole, with the op or block that copies it."""
-        takers: list[Taker] = [each for op in function.walk() for each in (op, *op.regions)]
+        takers: list[Taker] = [*function.walk(), *(region for op in function.walk() for region in op.regions)]
         pairs = ((t, x) for t in takers for slot, x in enumerate(_taken(t)) if (t, slot) not in self.moves)
         return [(taker, x) for taker, x in pairs if x.shape and self.home(x) not in self.lazy]
 

@@ -43,14 +43,16 @@ def _fill_dict(container: dict[Any, Any], contents: Contents) -> None:
     container.update(zip(contents.keys or (), contents.items, strict=True))
 
 
-@functools.cache
-def _slots(cls: type) -> dict[str, Any]:
+def _find_slots(cls: type) -> dict[str, Any]:
     members = ((name, member) for base in cls.__mro__ for name, member in vars(base).items())
     return {
         name: member
         for name, member in members
         if isinstance(member, types.MemberDescriptorType) and name != "__dict__"
     }
+
+
+_slots: Callable[[type], dict[str, Any]] = functools.cache(_find_slots)
 
 
 def _open_object(instance: object) -> Contents:
@@ -97,8 +99,7 @@ _BUILT_IN: dict[type, Kind] = {
 }
 
 
-@functools.lru_cache(maxsize=1024)
-def kind_of(cls: type) -> Kind | None:
+def _find_kind(cls: type) -> Kind | None:
     """Return how to handle the instances of a class, or None if they are opaque."""
     if cls in _BUILT_IN:
         return _BUILT_IN[cls]
@@ -112,6 +113,9 @@ def kind_of(cls: type) -> Kind | None:
         if written_in_python and cls is not object and not (ours or has_finaliser or issubclass(cls, enum.Enum))
         else None
     )
+
+
+kind_of: Callable[[type], Kind | None] = functools.lru_cache(maxsize=1024)(_find_kind)
 
 
 def rebuild(cls: type, contents: Contents) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from zymase.ir import ops
 from zymase.ir.builder import current
-from zymase.ir.core import Data, Type, Value
+from zymase.ir.core import Data, Type, Value, as_extent
 from zymase.trace.containers import adopt, leaves, map_leaves
 from zymase.trace.context import refuse
 from zymase.trace.flow.branches import Raised
@@ -118,7 +118,7 @@ def call(
         return leaf.convert(data[leaf.number]) if isinstance(leaf, _Operand) else leaf
 
     def result_types(*given: Value) -> list[Type]:
-        renamed = dict(zip(extents, ops.extents(given[: len(extents)]), strict=True))
+        renamed = dict(zip(extents, map(as_extent, given[: len(extents)]), strict=True))
         return [Type(t.dtype, tuple(renamed.get(n, n) if isinstance(n, Value) else n for n in t.shape)) for t in types]
 
     plan = prepare(Deferred(function, *_snapshot((args, kwargs))))

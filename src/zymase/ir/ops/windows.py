@@ -3,7 +3,7 @@
 Every position must be in range: the tracer emits the checks that see to it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,10 @@ class Span(NamedTuple):
     start: Extent
     size: Extent = 1
     step: int = 0
+
+    def renamed(self, rename: Callable[[Shape], Shape]) -> "Span":
+        start, size = rename((self.start, self.size))
+        return Span(start, size, self.step)
 
 
 Window = tuple[Span, ...]
@@ -63,7 +67,7 @@ def _infer_slice(x: Value, *numbers: Value, steps: tuple[int, ...]) -> Type:
     return Type(x.dtype, extents(numbers)[x.rank :])
 
 
-def _slice(x: Data, *numbers: Any, steps: tuple[int, ...]) -> Data:
+def _slice(x: Data, *numbers: Any, steps: tuple[int, ...]) -> Any:
     return x[numpy_key(_spans(numbers[: x.ndim], numbers[x.ndim :], steps))]
 
 

@@ -31,7 +31,7 @@ def merge_broadcasts(op: Op) -> Replacement:
 @pattern(ops.TRANSPOSE)
 def merge_transposes(op: Op) -> Replacement:
     inner = op.operands[0].made_by(ops.TRANSPOSE)
-    return inner and build.transpose(inner.operands[0], [inner.attrs["order"][k] for k in op.attrs["order"]])
+    return build.transpose(inner.operands[0], [inner.attrs["order"][k] for k in op.attrs["order"]]) if inner else None
 
 
 @pattern(ops.TRANSPOSE)

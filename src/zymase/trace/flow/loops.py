@@ -170,7 +170,7 @@ class _Rolled:
             trace().hints.remedies.add((self.site, Remedy.PEEL))
             raise Retrace
 
-    def _with_closed_forms(self, block: Block, initial: list[Value], results: Sequence[Value]) -> list[Value]:
+    def _with_closed_forms(self, block: Block, initial: list[Value], results: Sequence[Value]) -> Sequence[Value]:
         """Work out the length of a list that each iteration adds to, as it may become a shape."""
         closed, form = list(results), trace().builder.ranges.form
         for slot in range(1, len(initial)):

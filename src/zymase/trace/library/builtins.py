@@ -249,11 +249,12 @@ def _product(*iterables: Any, repeat: int = 1) -> OneShot:
         if len(chosen) == len(sources):
             return consumer(chosen)
         go = Cell("the loop's condition", True)
-        for_each(
-            _here(f"product {len(chosen)}"),
-            sources[len(chosen)],
-            lambda x: store(go, run(consumer, (*chosen, x))) or go.get(),
-        )  # type: ignore[func-returns-value]
+
+        def step(item: Any) -> Any:
+            store(go, run(consumer, (*chosen, item)))
+            return go.get()
+
+        for_each(_here(f"product {len(chosen)}"), sources[len(chosen)], step)
         return go.get()
 
     return OneShot(run)

@@ -147,7 +147,7 @@ class Selection:
 
 def _items(key: Any) -> list[Any]:
     """Read a key as slices, Nones, an ellipsis, integers, and values for the arrays."""
-    items = []
+    items: list[Any] = []
     for item in key if isinstance(key, tuple) else (key,):
         if item is None or item is ... or isinstance(item, slice):
             items.append(item)

@@ -63,7 +63,7 @@ def _operate(name: str, *operands: Any) -> Any:
         require(build.ne(value_of(operands[1]), 0), ZeroDivisionError, "division by zero")
     result = value_of(apply_ufunc(_UFUNCS[name], *operands))
     if name == "pow":
-        _check_power(*(value_of(x, result.dtype) for x in operands), result)
+        _check_power(value_of(operands[0], result.dtype), value_of(operands[1], result.dtype), result)
     return scalar(result, python=True)
 
 

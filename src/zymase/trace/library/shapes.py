@@ -96,11 +96,11 @@ implements(method="flatten")(lambda a, order="C": new_array(ravel(a, order).read
 
 @implements(np.transpose, np.permute_dims)
 def transpose(a: Any, axes: Any = None) -> Array:
-    a = as_array(a)
-    order = range(a.ndim)[::-1] if axes is None else axes_from(axes, a.ndim)
-    if len(order) != a.ndim:
+    array = as_array(a)
+    order = range(array.ndim)[::-1] if axes is None else axes_from(axes, array.ndim)
+    if len(order) != array.ndim:
         raise ValueError("axes don't match array")
-    return a.arranged(order)
+    return array.arranged(order)
 
 
 implements(attribute="T")(lambda a: transpose(a) if isinstance(a, Array) else a)
@@ -109,9 +109,9 @@ implements(method="transpose")(lambda a, *axes: transpose(a, axes[0] if len(axes
 
 @implements(np.swapaxes, method="swapaxes")
 def swap_axes(a: Any, axis1: int, axis2: int) -> Array:
-    a = as_array(a)
-    i, j = axis_from(axis1, a.ndim), axis_from(axis2, a.ndim)
-    return a.arranged([{i: j, j: i}.get(axis, axis) for axis in range(a.ndim)])
+    array = as_array(a)
+    i, j = axis_from(axis1, array.ndim), axis_from(axis2, array.ndim)
+    return array.arranged([{i: j, j: i}.get(axis, axis) for axis in range(array.ndim)])
 
 
 implements(np.matrix_transpose, np.linalg.matrix_transpose, attribute="mT")(lambda x: swap_axes(x, -1, -2))
@@ -119,44 +119,44 @@ implements(np.matrix_transpose, np.linalg.matrix_transpose, attribute="mT")(lamb
 
 @implements(np.moveaxis)
 def _move_axis(a: Any, source: Any, destination: Any) -> Array:
-    a = as_array(a)
-    sources = axes_from(source, a.ndim)
-    order = list(ops.other_axes(a.ndim, sources))
-    for place, axis in sorted(zip(axes_from(destination, a.ndim), sources, strict=True)):
+    array = as_array(a)
+    sources = axes_from(source, array.ndim)
+    order = list(ops.other_axes(array.ndim, sources))
+    for place, axis in sorted(zip(axes_from(destination, array.ndim), sources, strict=True)):
         order.insert(place, axis)
-    return a.arranged(order)
+    return array.arranged(order)
 
 
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Array:
-    a = as_array(a)
-    rank = a.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
-    new, old = axes_from(axis, rank), iter(range(a.ndim))
-    return a.arranged([None if k in new else next(old) for k in range(rank)])
+    array = as_array(a)
+    rank = array.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
+    new, old = axes_from(axis, rank), iter(range(array.ndim))
+    return array.arranged([None if k in new else next(old) for k in range(rank)])
 
 
 @implements(np.squeeze, method="squeeze")
 def _squeeze(a: Any, axis: Any = None) -> Array:
-    a = as_array(a)
-    axes = axes_from(axis, a.ndim)
-    ones = [k for k in axes if operator.index(a.shape[k]) == 1]
+    array = as_array(a)
+    axes = axes_from(axis, array.ndim)
+    ones = [k for k in axes if operator.index(array.shape[k]) == 1]
     if axis is not None and len(ones) < len(axes):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
-    return a.window(tuple(Span(0) if k in ones else Span(0, n, 1) for k, n in enumerate(a.extents)))
+    return array.window(tuple(Span(0) if k in ones else Span(0, n, 1) for k, n in enumerate(array.extents)))
 
 
 def at_least(rank: int, a: Any) -> Array:
-    a = as_array(a)
-    if a.ndim >= rank:
-        return a
-    return a.arranged([*[None] * (min(rank, 2) - a.ndim), *range(a.ndim), *[None] * (rank == 3)])
+    array = as_array(a)
+    if array.ndim >= rank:
+        return array
+    return array.arranged([*[None] * (min(rank, 2) - array.ndim), *range(array.ndim), *[None] * (rank == 3)])
 
 
 def _each_at_least(rank: int, *arrays: Any) -> Any:
     return at_least(rank, arrays[0]) if len(arrays) == 1 else tuple(at_least(rank, a) for a in arrays)
 
 
-for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
+for _rank, _function in {1: np.atleast_1d, 2: np.atleast_2d, 3: np.atleast_3d}.items():
     implements(_function)(functools.partial(_each_at_least, _rank))
 
 

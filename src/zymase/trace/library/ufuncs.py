@@ -44,7 +44,9 @@ def loop_dtypes(
         kind if kind not in (None, bool) and None in kinds else dtype_of(x)
         for x, kind in zip(operands, kinds, strict=True)
     ]
-    wanted = {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)}
+    wanted: dict[str, Any] = (
+        {} if dtype is None else {"signature": (*[None] * ufunc.nin, *[np.dtype(dtype)] * ufunc.nout)}
+    )
     return tuple(map(checked_dtype, ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=casting, **wanted)))
 
 

@@ -94,7 +94,7 @@ def _call_method(method: Any, receiver: Any, args: tuple[Any, ...], kwargs: dict
     if isinstance(receiver, list | dict):
         if method.__name__ not in _MUTATORS:
             return pure.call_on_containers(method, (receiver, *args), kwargs)
-        if method in (list.append, list.extend):
+        if isinstance(receiver, list) and method in (list.append, list.extend):
             for item in args if method is list.append else counted(*args):
                 append(receiver, item)
             return None

@@ -43,7 +43,7 @@ class Closure(Transient):
         positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
         defaults = dict(zip(reversed(positional), reversed(self.defaults), strict=False)) | self.keyword_defaults
         groups = (spec.posonlyargs, spec.args, filter(None, [spec.vararg]), spec.kwonlyargs, filter(None, [spec.kwarg]))
-        kinds = zip(type(_Parameter.KEYWORD_ONLY), groups, strict=True)
+        kinds = zip(sorted(type(_Parameter("_", _Parameter.KEYWORD_ONLY).kind)), groups, strict=True)
         parameters = [
             _Parameter(a.arg, kind, default=defaults.get(a.arg, _Parameter.empty))
             for kind, group in kinds

@@ -77,7 +77,7 @@ def _fingerprint(code: types.CodeType) -> list[object]:
 
 def _defines(node: Definition, code: types.CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
-        first_line = min(part.lineno for part in (node, *node.decorator_list))
+        first_line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
         return (node.name, first_line) == (code.co_name, code.co_firstlineno)
     if code.co_name != "<lambda>" or node.lineno != code.co_firstlineno:
         return False

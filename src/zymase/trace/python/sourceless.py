@@ -65,9 +65,7 @@ def run(
     if any(
         i.opname in _NEED_SOURCE or (i.opname == "STORE_DEREF" and i.argval in code.co_freevars) for i in instructions
     ):
-        refuse(
-            f"{function.__name__} imports or assigns to outer names, and Python has no source for it; define it in a file"
-        )
+        refuse(f"{function.__name__} has no source, and imports or assigns to outer names; define it in a file")
 
     def seen(root: Root) -> Any:
         value = trace().capture(root).get()
