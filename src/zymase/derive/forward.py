@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from zymase.derive.forward_rules import FLAT, RULES, dense
+import zymase.derive.matrix_rules
+import zymase.derive.sequence_rules  # noqa: F401
+from zymase.derive.forward_rules import FLAT, RULES, RULES_OF_SEVERAL, dense
 from zymase.errors import ZymaseError, located
 from zymase.ir import build, ops
 from zymase.ir.analysis import flows, reachable
@@ -82,10 +84,13 @@ class _WithTangents(Copier):
             return [None] * len(results)
         if op.definition is ops.CALL:
             return list(op.attrs["callee"].jvp(operands, results, tangents))
-        if op.definition not in RULES:
-            raise ZymaseError(f"{op.definition} has no derivative yet")
         rebuilt = Op(op.definition, tuple(operands), op.attrs, (), current().position)
         rebuilt.results = tuple(results)
+        if op.definition in RULES_OF_SEVERAL:
+            wanted = [result in self.active for result in op.results]
+            return RULES_OF_SEVERAL[op.definition](rebuilt, dense(tangents[0], operands[0]), wanted)
+        if op.definition not in RULES:
+            raise ZymaseError(f"{op.definition} has no derivative yet")
         return [RULES[op.definition](rebuilt, tangents)]
 
     def _loop(self, op: Op) -> None:

@@ -19,8 +19,13 @@ from zymase.ir.ops import Span
 
 Tangents: TypeAlias = Sequence["Value | None"]
 Rule: TypeAlias = Callable[[Op, Tangents], "Value | None"]
+Wanted: TypeAlias = Sequence[bool]
+RuleOfSeveral: TypeAlias = Callable[[Op, Value, Wanted], Tangents]
 
 RULES: dict[OpDef, Rule] = {}
+
+RULES_OF_SEVERAL: dict[OpDef, RuleOfSeveral] = {}
+"""For ops with several results. A rule gets the first operand's tangent, and which results need one."""
 
 FLAT = frozenset({ops.FLOOR, ops.CEIL, ops.TRUNC, ops.ROUND, ops.SIGN})
 """The ops whose derivative is zero wherever it exists."""
@@ -34,6 +39,10 @@ def rule(*definitions: OpDef) -> Callable[[Rule], Rule]:
     return register
 
 
+def rule_of_several(definition: OpDef) -> Callable[[RuleOfSeveral], RuleOfSeveral]:
+    return lambda function: RULES_OF_SEVERAL.setdefault(definition, function)
+
+
 def dense(tangent: Value | None, primal: Value) -> Value:
     """Return a tangent as a value, even if it is zero."""
     if tangent:
@@ -42,7 +51,7 @@ def dense(tangent: Value | None, primal: Value) -> Value:
     return build.emit(ops.EXTEND, zeros, build.length(primal)) if primal.type.growable else zeros
 
 
-def _sum(terms: Iterable[Value | None]) -> Value:
+def sum_of(terms: Iterable[Value | None]) -> Value:
     return functools.reduce(add, filter(None, terms))
 
 
@@ -99,6 +108,8 @@ _PARTIALS: dict[OpDef, tuple[Callable[..., Value] | None, ...]] = {
     ops.ATANH: (lambda y, x: div(1, _one_less_square(x)),),
     ops.ERF: (lambda y, x: mul(2 / math.sqrt(math.pi), exp(neg(_square(x)))),),
     ops.ERFC: (lambda y, x: mul(-2 / math.sqrt(math.pi), exp(neg(_square(x)))),),
+    ops.LGAMMA: (lambda y, x: build.emit(ops.POLYGAMMA, x, order=0),),
+    ops.GAMMA: (lambda y, x: mul(y, build.emit(ops.POLYGAMMA, x, order=0)),),
 }
 
 
@@ -108,12 +119,17 @@ def _chain(op: Op, tangents: Tangents) -> Value | None:
         return scale(tangents[0], add(*op.operands))
     pairs = zip(tangents, _PARTIALS[op.definition], strict=True)
     terms = [scale(tangent, partial(op.result, *op.operands)) for tangent, partial in pairs if tangent and partial]
-    return _sum(terms) if terms else None
+    return sum_of(terms) if terms else None
+
+
+@rule(ops.POLYGAMMA)
+def _polygamma(op: Op, tangents: Tangents) -> Value:
+    return scale(tangents[0], build.emit(ops.POLYGAMMA, *op.operands, order=op.attrs["order"] + 1))
 
 
 @rule(ops.ADD)
 def _add(op: Op, tangents: Tangents) -> Value:
-    return _sum(tangents)
+    return sum_of(tangents)
 
 
 @rule(ops.SUB)
@@ -125,7 +141,7 @@ def _subtract(op: Op, tangents: Tangents) -> Value | None:
 @rule(ops.SCALE)
 def _scale(op: Op, tangents: Tangents) -> Value:
     (t, factor), (dt, dfactor) = op.operands, tangents
-    return _sum([dt and scale(dt, factor), dfactor and _unless_zero(t, scale(dfactor, t))])
+    return sum_of([dt and scale(dt, factor), dfactor and _unless_zero(t, scale(dfactor, t))])
 
 
 @rule(ops.MAX, ops.MIN)
@@ -133,18 +149,18 @@ def _extremum(op: Op, tangents: Tangents) -> Value:
     a, b = op.operands
     share = select(eq(a, b), build.full(a.type, 0.5), 1)
     pairs = ((a, b), (b, a)) if op.definition is ops.MAX else ((b, a), (a, b))
-    return _sum(t and select(lt(*pair), 0, mul(t, share)) for t, pair in zip(tangents, pairs, strict=True))
+    return sum_of(t and select(lt(*pair), 0, mul(t, share)) for t, pair in zip(tangents, pairs, strict=True))
 
 
-def _linear(op: Op, tangents: Tangents) -> Value:
+def linear(op: Op, tangents: Tangents) -> Value:
     """The rule of an op that is linear in all its inexact operands together."""
     operands = (dense(t, x) if x.dtype.kind in "fc" else x for x, t in zip(op.operands, tangents, strict=True))
     return build.emit(op.definition, *operands, **op.attrs)
 
 
-rule(ops.NEG, ops.SELECT, ops.CONVERT, ops.REAL, ops.IMAG, ops.COMPLEX)(_linear)
-rule(ops.BROADCAST, ops.TRANSPOSE, ops.RESHAPE, ops.CONCATENATE)(_linear)
-rule(ops.SLICE, ops.UPDATE, ops.GATHER, ops.EXTEND)(_linear)
+rule(ops.NEG, ops.SELECT, ops.CONVERT, ops.REAL, ops.IMAG, ops.COMPLEX)(linear)
+rule(ops.BROADCAST, ops.TRANSPOSE, ops.RESHAPE, ops.CONCATENATE)(linear)
+rule(ops.SLICE, ops.UPDATE, ops.GATHER, ops.EXTEND)(linear)
 
 
 @rule(ops.ACCUMULATE, ops.SCATTER)
@@ -152,7 +168,7 @@ def _combining_write(op: Op, tangents: Tangents) -> Value | None:
     combine = op.attrs.get("combine", ops.ADD)
     if combine not in (None, ops.ADD):
         raise ZymaseError(f"a scattered {combine} has no derivative yet; write it as a loop")
-    return tangents[0] if combine and not tangents[1] else _linear(op, tangents)
+    return tangents[0] if combine and not tangents[1] else linear(op, tangents)
 
 
 @rule(ops.APPEND)
@@ -167,14 +183,14 @@ def _append(op: Op, tangents: Tangents) -> Value:
 @rule(ops.MATMUL)
 def _matmul(op: Op, tangents: Tangents) -> Value:
     (a, b), (da, db) = op.operands, tangents
-    return _sum([da and build.matmul(da, b), db and build.matmul(a, db)])
+    return sum_of([da and build.matmul(da, b), db and build.matmul(a, db)])
 
 
 @rule(ops.REDUCE)
 def _reduce(op: Op, tangents: Tangents) -> Value:
     x, axes, combine = op.operands[0], op.attrs["axes"], op.attrs["combine"]
     if combine is ops.ADD:
-        return _linear(op, tangents)
+        return linear(op, tangents)
     dx = dense(tangents[0], x)
     if combine is ops.MUL:
         return _product_tangent(x, dx, axes, op.result)

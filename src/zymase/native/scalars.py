@@ -130,7 +130,7 @@ _LIBM_OPS = [d for d in ops.TABLE.values() if isinstance(d, ops.Elementwise) and
 
 # For each op, the rule for each group of dtype kinds.
 _RULES: dict[OpDef, dict[str, Rule]] = {
-    **{definition: {"f": _libm(definition.name)} for definition in _LIBM_OPS},
+    **{definition: {"f": _libm(definition.name)} for definition in _LIBM_OPS if definition is not ops.POLYGAMMA},
     ops.ADD: {"iu": _opcode("add"), "f": _opcode("fadd"), "c": _complex_add},
     ops.SUB: {"iu": _opcode("sub"), "f": _opcode("fsub")},
     ops.MUL: {"iu": _opcode("mul"), "f": _opcode("fmul")},

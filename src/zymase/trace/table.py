@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -18,7 +19,8 @@ FUNCTIONS: dict[object, Implementation] = {}
 METHODS: dict[str, Implementation] = {}
 PROPERTIES: dict[str, Implementation] = {}
 
-_ON_DEMAND: dict[str, tuple[str, ...]] = {"scipy": ()}
+# SciPy is slow to import, so the implementations of each package wait until the user's code has imported it.
+_ON_DEMAND = {"scipy.linalg": "scipy_linalg"}
 
 
 def implements(*functions: object, method: str = "", attribute: str = "") -> Callable[[_F], _F]:
@@ -37,11 +39,11 @@ def implements(*functions: object, method: str = "", attribute: str = "") -> Cal
 
 
 def load_for(function: object) -> None:
-    """Import the implementations of a library that is too slow to import before it is met."""
-    package = (getattr(function, "__module__", None) or "").partition(".")[0]
-    if package in _ON_DEMAND or (isinstance(function, np.ufunc) and function not in FUNCTIONS):
-        for module in _ON_DEMAND.get(package) or _ON_DEMAND["scipy"]:
-            importlib.import_module(f"zymase.trace.library.{module}")
+    """Make sure that the table is complete for `function`."""
+    if isinstance(function, np.ufunc) or str(getattr(function, "__module__", "")).startswith("scipy"):
+        for package, module in _ON_DEMAND.items():
+            if package in sys.modules:
+                importlib.import_module(f"zymase.trace.library.{module}")
 
 
 def name_of(function: object) -> str:

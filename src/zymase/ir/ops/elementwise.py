@@ -140,6 +140,8 @@ ATAN2 = _libm("atan2", np.arctan2, "f")
 HYPOT = _libm("hypot", np.hypot, "f")
 ERF = _libm("erf", _special("erf"), "f")
 ERFC = _libm("erfc", _special("erfc"), "f")
+GAMMA = _libm("tgamma", _special("gamma"), "f")
+LGAMMA = _libm("lgamma", _special("gammaln"), "f")
 
 AND = _define("and", np.bitwise_and, _BITS)
 OR = _define("or", np.bitwise_or, _BITS)
@@ -173,3 +175,11 @@ def _infer_convert(x: Value, *, dtype: DType) -> Type:
 
 SELECT = register(Elementwise("select", _infer_select, np.where, kinds=_ANY, arity=3, exact=True))
 CONVERT = register(Elementwise("convert", _infer_convert, lambda x, dtype: x.astype(dtype), kinds=_ANY, exact=True))
+
+
+def _polygamma(x: Data, *, order: int) -> Data:
+    return _special("polygamma")(np.asarray(order), x) if order else _special("psi")(x)
+
+
+POLYGAMMA = register(Elementwise("polygamma", lambda x, order: LGAMMA.infer(x), _polygamma, kinds="f", cost=LIBM_COST))
+"""The derivative of `lgamma`, differentiated `order` times more."""

@@ -4,12 +4,28 @@ from zymase.trace.library import (
     builtins,
     creation,
     indexing,
+    linalg,
     math_module,
+    norms,
     operators,
     products,
     reductions,
     shapes,
+    sorting,
     ufuncs,
 )
 
-__all__ = ["builtins", "creation", "indexing", "math_module", "operators", "products", "reductions", "shapes", "ufuncs"]
+__all__ = [
+    "builtins",
+    "creation",
+    "indexing",
+    "linalg",
+    "math_module",
+    "norms",
+    "operators",
+    "products",
+    "reductions",
+    "shapes",
+    "sorting",
+    "ufuncs",
+]

@@ -1,0 +1,45 @@
+"""Ops that sort or transform each row of an array, along its last axis."""
+
+from typing import Any
+
+import numpy as np
+
+from zymase.ir.core import INDEX, Data, OpDef, Type, Value
+from zymase.ir.ops.elementwise import real_dtype
+from zymase.ir.ops.table import register, require
+
+
+def _infer_sort(x: Value, *, kind: str, ranks: tuple[int, ...] | None) -> Type:
+    require(x.rank, "a sort needs an axis")
+    return x.type
+
+
+def _sort(x: Data, *, kind: Any, ranks: tuple[int, ...] | None) -> Data:
+    return np.sort(x, kind=kind) if ranks is None else np.partition(x, np.array(ranks, INDEX))
+
+
+def _argsort(x: Data, *, kind: Any, ranks: tuple[int, ...] | None) -> Data:
+    return np.argsort(x, kind=kind) if ranks is None else np.argpartition(x, np.array(ranks, INDEX))
+
+
+SORT = register(OpDef("sort", _infer_sort, _sort))
+"""Sort with NumPy's algorithm `kind`, NaN last. Given `ranks`, only partition about those places."""
+
+ARGSORT = register(OpDef("argsort", lambda x, **attrs: Type(INDEX, _infer_sort(x, **attrs).shape), _argsort))
+"""The positions that would sort or partition. Unless `kind` is stable, ties fall as NumPy lets them."""
+
+
+def _infer_fft(x: Value, *, size: int, inverse: bool, real: bool) -> Type:
+    spectrum = size // 2 + 1 if real else size
+    given, made = (spectrum, size) if inverse else (size, spectrum)
+    require(x.dtype.char in ("fd" if real and not inverse else "FD") and x.shape[-1] == given, "fft cannot take this")
+    return Type(real_dtype(x.dtype) if real and inverse else np.result_type(x.dtype, 1j), (*x.shape[:-1], made))
+
+
+def _fft(x: Data, *, size: int, inverse: bool, real: bool) -> Any:
+    transform = getattr(np.fft, "i" * inverse + "r" * real + "fft")
+    return transform(x, size, norm="forward" if inverse else "backward")
+
+
+FFT = register(OpDef("fft", _infer_fft, _fft))
+"""The unscaled Fourier transform of a signal of `size`, or back. A `real` signal has half a spectrum."""
