@@ -1,0 +1,5 @@
+import sys
+
+from zymase.cli import main
+
+sys.exit(main())

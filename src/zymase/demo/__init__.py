@@ -1,0 +1,1 @@
+"""The demonstration: recovering a hidden velocity model from wave recordings."""

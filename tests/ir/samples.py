@@ -1,0 +1,205 @@
+"""For each op, IR that uses it, beside the plain NumPy that it must agree with."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from tests.support import wave
+from zymase.ir import build, ops
+from zymase.ir.core import GROWING, Type, constant
+from zymase.ir.ops import Span
+
+
+@dataclass
+class Sample:
+    op: Any
+    body: Any
+    oracle: Any
+    args: tuple
+
+
+# The NumPy function of each elementwise op that is not called by the same name.
+ELEMENTWISE_NAMES = {
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "scale": lambda t, k: np.where(t == 0, t.dtype.type(0), t * k),
+    "floor_div": np.floor_divide,
+    "pow": lambda a, b: np.power(a, np.maximum(b, 0) if b.dtype.kind == "i" else b),
+    "neg": np.negative,
+    "max": np.maximum,
+    "min": np.minimum,
+    "round": np.rint,
+    "erf": lambda x: scipy.special.erf(x).astype(x.dtype),
+    "erfc": lambda x: scipy.special.erfc(x).astype(x.dtype),
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.invert,
+    "shift_left": np.left_shift,
+    "shift_right": np.right_shift,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "complex": lambda x, y: (
+        np.stack([x, y], -1).astype(np.result_type(x, np.float32)).view(np.result_type(x, 1j))[..., 0]
+    ),
+}
+
+ELEMENTWISE = [
+    op
+    for op in vars(ops.elementwise).values()
+    if isinstance(op, ops.Elementwise) and op not in (ops.SELECT, ops.CONVERT)
+]
+
+
+def numpy_function(op):
+    return ELEMENTWISE_NAMES.get(op.name) or getattr(np, op.name)
+
+
+def assigned(x, key, part, combine=None):
+    x = x.copy()
+    if combine:
+        combine.at(x, key, part)
+    else:
+        x[key] = part
+    return x
+
+
+def running_products(x):
+    def step(k, tape, product):
+        product = build.mul(product, build.read(x, (Span(k), Span(0, 3, 1))))
+        return [build.push(tape, product), product]
+
+    empty = build.zeros(Type(x.dtype, (GROWING, 3)))
+    return build.loop(4, [empty, build.full(Type(x.dtype, (3,)), 1)], step)[0]
+
+
+def halve_until_small(x):
+    def step(_, go, x):
+        half = build.mul(x, 0.5)
+        return [build.lt(0.1, half), half]
+
+    return build.loop(ops.NO_LIMIT, [constant(True), x], step, ops.WHILE)[1:]
+
+
+def after_check(x):
+    build.check(build.lt(x, 5), ops.Failure(ValueError, "too large"))
+    return build.mul(x, x)
+
+
+class Cube(ops.Opaque):
+    def result_types(self, x):
+        return [x.type]
+
+    def evaluate(self, x):
+        return [x**3]
+
+    def jvp(self, operands, results, tangents):
+        return [build.scale(tangents[0], build.mul(3, build.mul(*operands, *operands)))]
+
+
+WINDOW, KEY = (Span(4, 3, -2), Span(1), Span(1, 2, 1)), np.s_[4::-2, 1, 1:3]
+ROWS, COLUMNS = np.array([[2, 0], [2, 2]]), np.array([[1, 3], [1, 0]])
+CUBE, MASK = wave(5, 3, 4), wave(6) > 0
+
+SAMPLES = [
+    Sample(
+        ops.SELECT, lambda a, b, m: build.select(m, a, b), lambda a, b, m: np.where(m, a, b), (wave(6), -wave(6), MASK)
+    ),
+    Sample(ops.CONVERT, lambda x: build.convert(x, complex), lambda x: x.astype(complex), (wave(4),)),
+    Sample(ops.IOTA, lambda n: build.iota((n,)), np.arange, (np.int64(5),)),
+    Sample(
+        ops.BROADCAST,
+        lambda x: build.broadcast(x, (2, 5, 3), (0, 2)),
+        lambda x: np.repeat(x[:, None], 5, 1),
+        (wave(2, 3),),
+    ),
+    Sample(ops.TRANSPOSE, lambda x: build.transpose(x, (1, 2, 0)), lambda x: x.transpose(1, 2, 0), (CUBE,)),
+    Sample(
+        ops.RESHAPE,
+        lambda x: build.reshape(build.transpose(x, (1, 0)), (4, 9)),
+        lambda x: x.T.reshape(4, 9),
+        (wave(6, 6),),
+    ),
+    Sample(
+        ops.CONCATENATE,
+        lambda a, b: build.concatenate([a, b, a], 1),
+        lambda a, b: np.hstack([a, b, a]),
+        (wave(3, 2), wave(3, 5)),
+    ),
+    *(
+        Sample(
+            ops.REDUCE,
+            lambda x, combine=combine: [build.reduce(combine, x, axes) for axes in ([0], [1], [2], [0, 2], None)],
+            lambda x, ufunc=ufunc: [ufunc.reduce(x, axes) for axes in (0, 1, 2, (0, 2), None)],
+            (x,),
+        )
+        for combine, ufunc, x in [
+            (ops.ADD, np.add, CUBE),
+            (ops.ADD, np.add, wave(2, 3, 11) * (1 + 2j)),
+            (ops.MUL, np.multiply, np.where(CUBE > 0.9, 0, CUBE + 1.2)),
+            (ops.MAX, np.maximum, CUBE),
+            (ops.MIN, np.minimum, wave(2, 3, 11)),
+            (ops.MAX, np.maximum, (99 * CUBE).astype(np.int8)),
+            (ops.AND, np.bitwise_and, CUBE > -0.8),
+            (ops.OR, np.bitwise_or, CUBE > 0.8),
+            (ops.XOR, np.bitwise_xor, (999 * CUBE).astype(np.int64)),
+        ]
+    ),
+    *(
+        Sample(ops.MATMUL, build.matmul, np.matmul, (a, b))
+        for a, b in [
+            (wave(2, 3, 4), wave(2, 4, 5)),
+            (wave(2, 13, 12), wave(2, 12, 14)),
+            (wave(3, 2) * (1 + 2j), wave(2, 4) + 1j),
+            (wave(13, 12) * (1 + 2j), wave(12, 14) + 1j),
+            (np.arange(6).reshape(2, 3), np.arange(6).reshape(3, 2)),
+        ]
+    ),
+    Sample(ops.SLICE, lambda x: build.read(x, WINDOW), lambda x: x[KEY], (CUBE,)),
+    Sample(ops.UPDATE, lambda x, p: build.update(x, p, WINDOW), lambda x, p: assigned(x, KEY, p), (CUBE, wave(3, 2))),
+    Sample(
+        ops.ACCUMULATE,
+        lambda x, p: build.accumulate(x, p, WINDOW),
+        lambda x, p: assigned(x, KEY, x[KEY] + p),
+        (CUBE, wave(3, 2)),
+    ),
+    Sample(ops.GATHER, lambda x, *key: build.gather(x, key), lambda x, *key: x[key], (wave(3, 4, 2), ROWS, COLUMNS)),
+    *(
+        Sample(
+            ops.SCATTER,
+            lambda x, p, *key, combine=combine: build.scatter(x, p, key, combine),
+            lambda x, p, *key, ufunc=ufunc: assigned(x, key, p, ufunc),
+            (wave(3, 4, 2), wave(2, 2, 2), ROWS, COLUMNS),
+        )
+        for combine, ufunc in [(None, None), (ops.ADD, np.add)]
+    ),
+    *(
+        Sample(op, lambda x: build.contents(running_products(x)), lambda x: np.cumprod(x, 0), (wave(4, 3),))
+        for op in (ops.FOR, ops.GROWABLE, ops.APPEND, ops.LENGTH)
+    ),
+    Sample(
+        ops.EXTEND,
+        lambda x: build.contents(build.emit(ops.EXTEND, running_products(x), 6)),
+        lambda x: np.pad(np.cumprod(x, 0), ((0, 2), (0, 0))),
+        (wave(4, 3),),
+    ),
+    Sample(ops.WHILE, halve_until_small, lambda x: [x / 32, np.int64(5)], (np.float64(3.0),)),
+    *(
+        Sample(
+            ops.IF,
+            lambda x, c: build.branch(c, lambda: [build.exp(x)], lambda: [x]),
+            lambda x, c: np.exp(x) if c else x,
+            (wave(20), taken),
+        )
+        for taken in (np.True_, np.False_)
+    ),
+    Sample(ops.CHECK, after_check, np.square, (wave(3),)),
+    Sample(ops.POSITION, lambda k: build.position(k, 5, 0), lambda k: np.arange(5)[k], (np.int64(-2),)),
+    Sample(ops.CHECKED, lambda a, b: build.checked(ops.MUL, a, b), np.multiply, (np.int64(-7), np.int64(2**40))),
+    Sample(ops.CALL, lambda x: build.emit(ops.CALL, x, callee=Cube()), lambda x: x**3, (wave(2, 3),)),
+]

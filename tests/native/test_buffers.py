@@ -1,0 +1,95 @@
+"""Updates in place must never change what an earlier read sees."""
+
+import numpy as np
+import pytest
+
+import zymase as zy
+from tests.ir_support import copies_in_loops, native_ir
+from tests.support import assert_like_numpy, wave
+
+
+def shifts_over_itself(x, y):
+    x[1:] = x[:-1]
+    x[:] = x[::-1] * 2
+    x[2:] += x[:-2] * x[2:]
+
+
+def keeps_what_it_read(x, y):
+    before = x[:3] * 2
+    x[1] = 9.0
+    return before + x[:3]
+
+
+def swaps_two_rows(x, y):
+    grid = x.reshape(2, -1)
+    for _ in range(3):
+        top = grid[0].copy()
+        grid[0] = grid[1] + 1
+        grid[1] = top
+
+
+def trades_contents(x, y):
+    old = x.copy()
+    x[:] = y
+    y[:] = old
+    x[0] = 0.0
+
+
+def writes_under_a_branch(x, y):
+    for k in range(len(x)):
+        doubled = 2 * x
+        if y[k] > 0:
+            x[k] = doubled[k - 1]
+        y[k] = doubled[k]
+
+
+def returns_one_array_twice(x, y):
+    z = x + y
+    w = z.copy()
+    w[0] = 1.0
+    return z, w, z.copy()
+
+
+def scatters_from_itself(x, y):
+    order = np.arange(len(x))[::-1]
+    x[order] = x + 1
+    np.add.at(y, order // 2, y)
+
+
+def rotates_three(x, y):
+    a, b, c = x.copy(), y.copy(), x * y
+    for k in range(5):
+        a[k % 3] += b[0]
+        a, b, c = b, c, a
+    return a, b, c
+
+
+@pytest.mark.parametrize("size", [4, 40], ids=["on the stack", "in the arena"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        shifts_over_itself,
+        keeps_what_it_read,
+        swaps_two_rows,
+        trades_contents,
+        writes_under_a_branch,
+        returns_one_array_twice,
+        scatters_from_itself,
+        rotates_three,
+    ],
+)
+def test_writes_match_numpy(function, size):
+    assert_like_numpy(function, *[(wave(size, phase=p), wave(size, phase=p + 1)) for p in (0, 2)], backends=["native"])
+
+
+@pytest.mark.parametrize("transform", [zy.jit, zy.grad])
+def test_conditional_and_reshaped_updates_stay_in_place(transform):
+    def sparse_updates(x):
+        y = x.copy()
+        for k in range(1, 6):
+            if y[k] > 0:
+                y[k] *= y[k - 1]
+            y.reshape(6, 6)[k, k] *= y[k]
+        return np.sum(y)
+
+    assert copies_in_loops(native_ir(transform(sparse_updates), wave(36))) == []

@@ -1,0 +1,58 @@
+import numpy as np
+
+import zymase as zy
+from tests.ir_support import native_ir
+from tests.support import assert_like_numpy, wave
+from zymase.ir import ops
+from zymase.native.fusion import lazy_values
+
+
+def stored(function, *args):
+    block = native_ir(zy.jit(function), *args)
+    lazy = lazy_values(block)
+    return [x.op.definition for op in block.walk() for x in op.results if x.shape and x not in lazy]
+
+
+def test_slices_broadcasts_and_arithmetic_fuse_into_a_reduction():
+    assert stored(lambda x: np.sum((x[1:, None] - x[None, :-1]) ** 2), wave(50)) == []
+
+
+def test_a_costly_array_with_several_readers_is_computed_once():
+    def differences(x):
+        y = np.exp(x)
+        return np.sum(y[1:] - y[:-1])
+
+    assert stored(differences, wave(50)) == [ops.EXP]
+
+
+def test_a_very_long_chain_compiles():
+    def chain(x):
+        for step in [0.001 * k for k in (1, 2, 3, 4, 5)] * 120:
+            x = x + step
+        return x
+
+    assert_like_numpy(chain, (wave(20),), backends=["native"])
+
+
+def test_a_long_float32_sum_is_as_accurate_as_numpys():
+    x = np.full(3_000_000, 0.1, np.float32)
+    exact = np.sum(x, dtype=np.float64)
+    assert abs(zy.jit(lambda x: np.sum(x))(x) - exact) <= abs(np.sum(x) - exact)
+
+
+def test_blas_takes_transposed_sliced_and_strided_operands():
+    def products(a, b):
+        return a.T @ b, a[3:, 1:] @ b[1:, 2:].T[:29], a[::2, ::-1] @ b, (a * 2) @ np.broadcast_to(b[0], b.shape)
+
+    calls = [(wave(30, 30).astype(dtype), wave(30, 31).astype(dtype) + 2) for dtype in (np.float64, np.complex128)]
+    assert_like_numpy(products, *calls, backends=["native"])
+
+
+def test_blas_takes_run_time_extents_down_to_zero():
+    def growing(a):
+        total = np.zeros((40, 40))
+        for k in range(40):
+            total += a[:, :k] @ a[:k]
+        return total
+
+    assert_like_numpy(growing, (wave(40, 40),), backends=["native"])

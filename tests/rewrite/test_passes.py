@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+import zymase as zy
+from tests.ir_support import count, native_ir, ops_in_loops
+from tests.support import assert_like_numpy, wave
+from zymase.errors import CompilerBug
+from zymase.ir import ops
+from zymase.rewrite.passes import run_pass
+
+
+def test_equal_work_is_done_once():
+    assert count(native_ir(zy.jit(lambda x: np.exp(x) + np.exp(x)), wave(5)), ops.EXP) == 1
+
+
+def test_a_carried_value_that_nothing_reads_is_dropped():
+    def wasteful(x):
+        unused, total = x, 0.0
+        for k in range(len(x)):
+            unused = np.sin(unused)
+            total += x[k]
+        return total
+
+    assert count(native_ir(zy.jit(wasteful), wave(5)), ops.SIN) == 0
+
+
+def test_invariant_work_leaves_a_loop_but_not_a_branch():
+    def relax(x, rate):
+        for _ in range(9):
+            x = x * np.exp(rate)
+            if x[0] > 0:
+                x = x + np.sin(rate)
+        return x
+
+    inner = {op.definition for op in ops_in_loops(native_ir(zy.jit(relax), wave(5), wave(5)))}
+    assert ops.SIN in inner
+    assert ops.EXP not in inner
+
+
+def test_an_unused_read_is_still_checked(backend):
+    def peeks(x, k):
+        x[k]
+        return 0
+
+    with pytest.raises(IndexError):
+        zy.jit(peeks, backend=backend)(wave(3), 3)
+
+
+def test_a_check_does_not_leave_a_loop_that_may_not_run():
+    def sums(x, k, trips):
+        total = np.float64(0)
+        for _ in range(trips):
+            total += x[k]
+        return total
+
+    assert_like_numpy(sums, (wave(3), 10**9, 0), (wave(3), 1, 2))
+
+
+def test_a_crash_names_its_pass():
+    with pytest.raises(CompilerBug, match="'broken'"):
+        run_pass("broken", lambda: 1 / 0)
