@@ -47,9 +47,9 @@ class Rows:
 
     def promoted(self, dtype: DType, *, python: bool) -> Rows:
         """Make room in a list of numbers for one of another type."""
-        row, base = Type(np.result_type(dtype, self.row.dtype)), self.base
+        row, base = Type(np.result_type(dtype, self.row.dtype), self.row.shape), self.base
         if row != self.row:
-            empty = build.zeros(Type(row.dtype, (GROWING,)))
+            empty = build.zeros(Type(row.dtype, (GROWING, *row.shape)))
             base = Base(build.emit(ops.APPEND, empty, build.convert(self.array().read(), row.dtype)))
         return replace(self, base=base, row=row, python=python and self.python)
 

@@ -77,7 +77,7 @@ def branch(
         (then if condition else otherwise)()
         return
     test = condition.value
-    crossing = Crossing(site, (Remedy.STATIC,))
+    crossing = Crossing(site, (Remedy.STATIC,), elastic=active.uses(site, Remedy.STATIC))
     try:
         sides = [_trace_side(test, True, then), _trace_side(test, False, otherwise)]
     except Refusal as refusal:
@@ -86,15 +86,16 @@ def branch(
     if any(side.raises for side in sides):
         _leave_on_failure(test, sides)
         return
-    for side in sides:
-        crossing.include(side.changes)
+    changed = sides[0].changes | sides[1].changes
     for side in sides:
         with side.resumed():
-            crossing.widen()
+            crossing.widen(changed)
     for side in sides:
         with side.resumed():
             side.block.results = crossing.flatten()
-    crossing.rebuild(active.builder.emit(ops.IF, [test], {}, tuple(side.block for side in sides)))
+    results = active.builder.emit(ops.IF, [test], {}, tuple(side.block for side in sides))
+    crossing.claim(results)
+    crossing.rebuild(results)
 
 
 def _decide(condition: Value) -> Any:

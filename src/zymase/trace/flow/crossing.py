@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from zymase.ir.core import Type, Value, now
 from zymase.trace.containers import ContainerCell
 from zymase.trace.context import Poison, Remedy, Site, refusal, store, trace
-from zymase.trace.flow.forms import Form, Join, Same, widen
+from zymase.trace.flow.forms import Same, widen
+from zymase.trace.flow.join import Form, Join
 from zymase.trace.journal import Cell
 from zymase.trace.values import Base
 
@@ -18,25 +19,28 @@ class ResultCell(Cell):
 
 
 class Crossing:
-    def __init__(self, site: Site, remedies: tuple[Remedy, ...]) -> None:
-        self.join = Join(site, now(), remedies)
+    def __init__(self, site: Site, remedies: tuple[Remedy, ...], *, elastic: bool) -> None:
+        self.join = Join(site, now(), remedies, elastic)
         self.forms: dict[Cell, Form] = {}
         self._shared: set[tuple[Form, Form | Base]] = set()
 
-    def include(self, cells: Iterable[Cell]) -> None:
-        """Start to follow some cells, from what they hold now. Those born inside need no following."""
-        for cell in cells:
-            if cell.born < self.join.opened and cell not in self.forms:
-                self.forms[cell] = Same(cell.get())
+    def outer(self, cells: Iterable[Cell]) -> list[Cell]:
+        """Leave out the cells born after the split, which need no following."""
+        return [cell for cell in cells if cell.born < self.join.opened]
 
-    def widen(self) -> bool:
-        """Cover what the cells hold now, and tell whether that changed anything."""
-        before, join = list(self.forms.values()), self.join
-        for cell, form in self.forms.items():
+    def start_from(self, cells: Iterable[Cell]) -> None:
+        """Follow some more cells, which cross with what they hold now if a loop does not run."""
+        for cell in self.outer(cells):
+            self.forms.setdefault(cell, Same(cell.get()))
+
+    def widen(self, cells: Iterable[Cell]) -> bool:
+        """Cover what some cells hold now, and tell whether that changed anything."""
+        before, join = dict(self.forms), self.join
+        for cell in self.outer(cells):
             join.subject = cell.name
             join.keeps_unbound = isinstance(cell, ResultCell) or trace().uses(join.site, Remedy.KEEP_UNBOUND)
-            self.forms[cell] = widen(form, cell.get(), join)
-        return before != list(self.forms.values())
+            self.forms[cell] = widen(before.get(cell), cell.get(), join)
+        return before != self.forms
 
     def types(self) -> list[Type]:
         return [type for form in self.forms.values() for type in form.types()]
@@ -56,13 +60,14 @@ class Crossing:
     def sharing(self) -> int:
         return len(self._shared)
 
-    def rebuild(self, values: Sequence[Value], first: Sequence[Value | None] | None = None) -> None:
-        """Store in each cell the value that stands for all paths. `first` is what a loop starts with."""
+    def claim(self, values: Sequence[Value], first: Sequence[Value] = ()) -> None:
+        """Note that some values depend on the path taken. `first` is what a loop starts with."""
+        trace().joined.update((x, (self.join.site, start)) for x, start in itertools.zip_longest(values, first))
+
+    def rebuild(self, values: Sequence[Value]) -> None:
+        """Store in each cell the value that stands for all paths."""
         join, rest = self.join, iter(values)
         join.built = {}
-        trace().joined.update(
-            (x, (join.site, start)) for x, start in zip(values, first or [None] * len(values), strict=True)
-        )
         for cell, form in self.forms.items():
             content = form.build(rest, join)
             if isinstance(content, Poison) and isinstance(cell, ContainerCell):

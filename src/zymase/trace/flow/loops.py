@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from zymase.ir import build, ops
-from zymase.ir.core import BOOL, Block, Counter, Extent, Type, Value, as_value
+from zymase.ir.core import BOOL, INDEX, Block, Constant, Counter, Extent, Type, Value, as_value
 from zymase.trace.concrete import concrete, dependence
 from zymase.trace.context import Refusal, Remedy, Retrace, Site, refusal, store, trace
 from zymase.trace.flow.branches import branch, raise_at_run_time
 from zymase.trace.flow.crossing import Crossing
-from zymase.trace.flow.forms import Number
+from zymase.trace.flow.numeric_forms import Number
 from zymase.trace.journal import Cell
 from zymase.trace.operands import value_of
 from zymase.trace.values import Scalar, scalar
 
 MOST_UNROLLED = 2000
+
+# A loop this short is unrolled if its arrays change shape, as the levels of a multigrid cycle do.
+_FEW_TRIPS = 16
 
 Body: TypeAlias = Callable[[Any], Any]
 """Traces one iteration, and returns whether to go on: a bool, plain or traced."""
@@ -96,12 +99,13 @@ class _Attempt:
 class _Rolled:
     def __init__(self, site: Site, limit: Extent, body: Body) -> None:
         self.site, self.limit, self.body = site, as_value(limit), body
-        self.crossing = Crossing(site, (Remedy.PEEL, Remedy.STATIC))
+        elastic = trace().uses(site, Remedy.PEEL) and not (isinstance(limit, int) and limit <= _FEW_TRIPS)
+        self.crossing = Crossing(site, (Remedy.PEEL, Remedy.STATIC), elastic=elastic)
 
     def emit(self, go: Any) -> None:
         if go is False:
             return
-        builder, crossing = trace().builder, self.crossing
+        crossing = self.crossing
         attempts: list[_Attempt] = []
         while True:
             initial, sharing = crossing.flatten(), crossing.sharing
@@ -110,34 +114,44 @@ class _Rolled:
             if settled and crossing.sharing == sharing:
                 break
         self._peel_if_types_matter(attempts[0], attempt)
-        block = attempt.block
         if go is True and attempt.go is True:
-            results = self._with_closed_forms(
-                block, initial, builder.emit(ops.FOR, [self.limit, *initial], {}, (block,))
-            )
+            crossing.rebuild(self._emit_for(attempt.block, initial))
         else:
-            block = Block(
-                [block.args[0], Value(Type(BOOL)), *block.args[1:]], block.ops, [value_of(attempt.go), *block.results]
-            )
-            results = builder.emit(ops.WHILE, [self.limit, value_of(go), *initial], {}, (block,))[1:-1]
-        crossing.rebuild(results)
+            crossing.rebuild(self._emit_while(attempt.block, initial, value_of(go), value_of(attempt.go)))
+
+    def _emit_for(self, block: Block, initial: list[Value]) -> list[Value]:
+        results = trace().builder.emit(ops.FOR, [self.limit, *initial], {}, (block,))
+        self.crossing.claim(results)
+        # A count, such as the length of a list, may become a shape. So it is worked out where it can be.
+        gains = map(_constant_gain, block.args[1:], block.results)
+        return [
+            result if gain is None else as_value(build.total(start, (gain, build.greatest(self.limit, 0))))
+            for start, gain, result in zip(initial, gains, results, strict=True)
+        ]
+
+    def _emit_while(self, block: Block, initial: list[Value], starts: Value, goes_on: Value) -> list[Value]:
+        counter, *carried = block.args
+        body = Block([counter, Value(Type(BOOL)), *carried], block.ops, [goes_on, *block.results])
+        _, *results, _ = trace().builder.emit(ops.WHILE, [self.limit, starts, *initial], {}, (body,))
+        self.crossing.claim(results)
+        return results
 
     def _attempt(self, initial: list[Value], *, first: bool) -> tuple[_Attempt, bool]:
         """Trace the body once, and tell whether the cells came out as they went in."""
         active, crossing = trace(), self.crossing
         journal, log_start = active.journal, len(active.dtype_log)
         counter, carried = Counter(self.limit), [Value(type) for type in crossing.types()]
-        active.joined[counter] = self.site, None
+        crossing.claim([*carried, counter], initial)
         mark = journal.mark()
         try:
             with active.builder.region([counter, *carried], repeats=True) as block:
-                crossing.rebuild(carried, initial)
+                crossing.rebuild(carried)
                 attempt = _Attempt(block, self._run_body(counter, first=first), defaultdict(set))
                 changes = journal.changes(mark)
                 journal.roll_back(mark)
-                crossing.include(changes)
+                crossing.start_from(changes)
                 journal.apply(changes)
-                settled = not crossing.widen()
+                settled = not crossing.widen(crossing.forms)
                 if settled:
                     block.results = crossing.flatten()
                     numbers = ((cell, form) for cell, form in crossing.forms.items() if isinstance(form, Number))
@@ -170,16 +184,13 @@ class _Rolled:
             trace().hints.remedies.add((self.site, Remedy.PEEL))
             raise Retrace
 
-    def _with_closed_forms(self, block: Block, initial: list[Value], results: Sequence[Value]) -> Sequence[Value]:
-        """Work out the length of a list that each iteration adds to, as it may become a shape."""
-        closed, form = list(results), trace().builder.ranges.form
-        for slot in range(1, len(initial)):
-            if initial[slot - 1].type.growable and initial[slot].type == Type(self.limit.dtype):
-                step = block.results[slot].made_by(ops.ADD)
-                arg, gain = block.args[1 + slot], 0
-                while step and not form(step.operands[1]).terms:
-                    gain += form(step.operands[1]).offset
-                    if step.operands[0] is arg:
-                        closed[slot] = as_value(build.total(initial[slot], (gain, build.greatest(self.limit, 0))))
-                    step = step.operands[0].made_by(ops.ADD)
-        return closed
+
+def _constant_gain(before: Value, after: Value) -> int | None:
+    """Return how much an iteration adds to an integer, if that is always the same."""
+    gain = 0
+    while after is not before:
+        step = after.made_by(ops.ADD)
+        if not (step and after.type == Type(INDEX) and isinstance(step.operands[1], Constant)):
+            return None
+        after, gain = step.operands[0], gain + int(step.operands[1].data)
+    return gain or None

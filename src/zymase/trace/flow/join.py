@@ -1,0 +1,79 @@
+"""A join, where several paths of control meet, and the protocol by which a Python value crosses one.
+
+A form covers the values that have arrived so far, and `widen` makes it cover one more. It turns any of
+them into IR values, and builds from IR values the one Python value that stands for them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from zymase.ir.core import Extent, Type, Value
+from zymase.trace.context import Poison, Remedy, Site
+from zymase.trace.operands import is_scalar
+from zymase.trace.values import Array, Base
+
+
+@dataclass
+class Join:
+    """A join that opened at the time `opened`. `remedies` are for values that cannot cross it.
+
+    Two different constant shapes may meet only if the join is `elastic`; it is better to tell them apart.
+    """
+
+    site: Site
+    opened: int
+    remedies: tuple[Remedy, ...]
+    elastic: bool
+    subject: str = ""
+    keeps_unbound: bool = False
+    # For each form that holds arrays, the base that it has built, and the base that has arrived by this path.
+    built: dict[Form, Base] = field(default_factory=dict)
+    arrived: dict[Form, Base] = field(default_factory=dict)
+
+    def broken(self, problem: str) -> Broken:
+        return Broken(Poison(f"{self.subject} {problem}", self.site, self.remedies))
+
+    def mismatch(self, one: str, other: Any) -> Broken:
+        return self.broken(f"is either {one} or {describe(other)}, as the data decides; give it one type and shape")
+
+    def sees(self, extent: Extent) -> bool:
+        """Tell whether a number was known before the paths split."""
+        return isinstance(extent, int) or extent.serial < self.opened
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, Type | Array):
+        shape = value.shape if isinstance(value, Type) else value.extents
+        return f"a {value.dtype} array of shape ({', '.join(str(n) if isinstance(n, int) else '?' for n in shape)})"
+    return "a number" if is_scalar(value) else f"a {type(value).__name__}"
+
+
+class Form:
+    def widen(self, value: Any, join: Join) -> Form:
+        """Return a form that covers `value` too: this very one, if it does so already."""
+        raise NotImplementedError
+
+    def types(self) -> list[Type]:
+        return []
+
+    def flatten(self, value: Any, join: Join) -> list[Value]:
+        return []
+
+    def build(self, values: Iterator[Value], join: Join) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Broken(Form):
+    """Values that cannot cross. That does no harm unless the result is read."""
+
+    poison: Poison
+
+    def widen(self, value: Any, join: Join) -> Form:
+        return self
+
+    def build(self, values: Iterator[Value], join: Join) -> Any:
+        return self.poison
