@@ -1,0 +1,275 @@
+"""Writes random programs, each as the source of a module that stands alone.
+
+The module has `program(x, y, A, B, s, n, k, p)`, of two vectors, two matrices, a float, two integers and
+an integer array. Its constants give the arguments' shapes and layout, and the order of derivative to check.
+"""
+
+from __future__ import annotations
+
+import itertools
+import random
+
+from hypothesis import strategies as st
+
+from tests.fuzz.expressions import Choices, Expressions, Int, Scope, constants
+
+N, K = Int("n", 1, 4), Int("k", 0, 2)
+
+_MOST_TRIPS = 100
+_MOST_NESTED = 3
+_AUGMENTED = ("{} = {}", "{} = {}", "{} += 0.3 * {}", "{} -= 0.2 * {}", "{} *= np.cos({})")
+
+
+def _indented(lines):
+    return [f"    {line}" for line in lines]
+
+
+class Statements(Expressions):
+    """Writes the statements of one block, and adds the variables that they define to its scope."""
+
+    def __init__(self, module, scope, result, *, trips=1, nesting=0, in_loop=False):
+        super().__init__(module.choices, scope)
+        self.module, self.result, self.trips, self.nesting, self.in_loop = module, result, trips, nesting, in_loop
+
+    def block(self, least, most):
+        return [line for _ in range(self.between(least, most)) for line in self.statement()]
+
+    def statement(self):
+        self.module.budget -= 1
+        rules = [self.write_element, self.write_element, self.write_slice, self.write_slice, self.write_slice]
+        rules += [self.write_selection, self.set_float, self.set_float, self.set_int, self.name_view, self.name_array]
+        rules += [self.rebind, self.swap, self.append, self.resize, self.call]
+        if self.nesting:
+            rules += [self.leave, self.leave]
+        if self.nesting < _MOST_NESTED and self.module.budget > 0:
+            nested = [self.count, self.count, self.count, self.iterate, self.repeat, self.branch, self.branch]
+            rules += nested * (1 if self.nesting else 2)
+        return self.rule(*rules)
+
+    def _assignment(self, target, value):
+        return [self.pick(*_AUGMENTED).format(target, value)]
+
+    def _depth(self):
+        return self.pick(1, 1, 0, 2)
+
+    def write_element(self):
+        return self._assignment(self.element(), self.scalar(self._depth()))
+
+    def write_slice(self):
+        name, shape = self.part()
+        target = self.view(shape, [name])
+        value = self.rule(
+            lambda: self.array(shape, self._depth()),
+            lambda: self.array(shape, self._depth()),
+            lambda: f"(0.5 * {self.view(shape, [name])} + 0.4 * {self.view(shape, [name])})",
+            lambda: self.view(shape, [name]),
+            lambda: self.scalar(1),
+        )
+        if self.one_in(10):
+            return [f"np.multiply({value}, 0.8, out={target})"]
+        return self._assignment(target if target.endswith("]") else f"{target}[...]", value)
+
+    def write_selection(self):
+        name = self.pick(*self.scope.arrays)
+        shape = constants(self.scope.arrays[name])
+        if self.one_in(2):
+            mask = self.mask(shape)
+            return self._assignment(f"{name}[{mask}]", self.pick(self.scalar(0), f"{self.array(shape, 0)}[{mask}]"))
+        count = self.length(4)
+        # NumPy does not define a write through positions from an array that overlaps the target.
+        positions, value = self.positions(shape[0].low, count), f"(0.5 * {self.array((count, *shape[1:]), 0)})"
+        if self.one_in(4):
+            return [f"np.add.at({name}, {positions}, {value})"]
+        return self._assignment(f"{name}[{positions}]", value)
+
+    def set_float(self):
+        return self._assignment(self.pick("t", "t", "s"), self.scalar(self.between(1, 2)))
+
+    def set_int(self):
+        counted = f"int({self.mask(self.part()[1])}.sum())"
+        return [f"j = ({self.pick('j + 1', f'j + {self.integer(0, 4)}', counted)}) % 3"]
+
+    def _fixed_part(self):
+        name, shape = self.part()
+        return name, tuple(max(n.high, 1) for n in shape)
+
+    def _define(self, prefix, shape, value):
+        name = self.module.name(prefix)
+        self.scope.arrays[name] = shape
+        return [f"{name} = {value}"]
+
+    def name_view(self):
+        name, shape = self._fixed_part()
+        return self._define("view", shape, self.view(constants(shape), [name]))
+
+    def name_array(self):
+        shape = self._fixed_part()[1]
+        return self._define("own", shape, self._fresh(shape))
+
+    def _fresh(self, shape):
+        return self.pick("{}.copy()", "0.9 * {}", "np.sin({})").format(self.array(constants(shape), self._depth()))
+
+    def _variable(self):
+        """Choose an array to rebind. The caller still sees an argument, so that would often be refused."""
+        own = [name for name in self.scope.arrays if name.startswith("own")]
+        return self.pick(*(self.scope.arrays if self.one_in(8) else own or [None]))
+
+    def rebind(self):
+        if not (name := self._variable()):
+            return None
+        shape = self.scope.arrays[name]
+        return [f"{name} = {self.view(constants(shape)) if self.one_in(10) else self._fresh(shape)}"]
+
+    def swap(self):
+        a, arrays = self._variable(), self.scope.arrays
+        alike = [
+            b for b in arrays if a and b != a and arrays[b] == arrays[a] and b.startswith("own") == a.startswith("own")
+        ]
+        if not alike:
+            return None
+        b = self.pick(*alike)
+        return [f"{a}, {b} = {b}, {self._fresh(arrays[a]) if self.one_in(3) else a}"]
+
+    def append(self):
+        if not self.scope.lists:
+            return None
+        name = self.pick(*self.scope.lists)
+        shape = self.scope.lists[name]
+        # The items of a list that grows must have a shape that is known outside the loop.
+        return [f"{name}.append({f'({self._fresh(shape)}).reshape({shape})' if shape else self.scalar(1)})"]
+
+    def resize(self):
+        """Rebind a vector whose length changes, and which only reductions read."""
+        if not self.scope.has_pool:
+            return None
+        forms = (
+            lambda: f"np.concatenate([pool[-5:], {self.array((self.length(3),), 1)}])",
+            lambda: f"pool[pool > {self.threshold()}]",
+            lambda: f"np.sin(pool + {self.scalar(0)})",
+            lambda: f"0.9 * {self.array(self.part(1)[1], 1)}",
+        )
+        return [f"pool = {self.rule(*forms)}", *[f"pool[::2] *= np.cos({self.scalar(0)})"] * self.one_in(4)]
+
+    def call(self):
+        if self.module.budget < 2 or self.nesting == _MOST_NESTED:
+            return None
+        parts = [self._fixed_part() for _ in "ab"]
+        views = ", ".join(self.view(constants(shape), [name]) for name, shape in parts)
+        scope = Scope({"a": parts[0][1], "b": parts[1][1]}, ["s", "t"], [Int("j", 0, 2)])
+        body = Statements(self.module, scope, "t", trips=self.trips, nesting=self.nesting + 1).block(1, 3)
+        name = self.module.name("helper")
+        self.module.define(f"{name}(a, b, s, j, p)", ["t = 0.1", *body, "return t"])
+        return [f"t = 0.5 * t + 0.5 * {name}({views}, {self.scalar(0)}, {self.integer(0, 2)}, p)"]
+
+    def leave(self):
+        ways = ["break", "continue"] * 2 * self.in_loop + [f"return {self.result}"]
+        return [f"if {self.condition()}:", *_indented([*self._inner().block(0, 1), self.pick(*ways)])]
+
+    def _inner(self, trips=None):
+        total, in_loop = self.trips * (trips or 1), self.in_loop or trips is not None
+        return Statements(
+            self.module, self.scope.copy(), self.result, trips=total, nesting=self.nesting + 1, in_loop=in_loop
+        )
+
+    def _nested(self):
+        return _indented(self._inner().block(1, 2))
+
+    def _loop(self, head, body, first=()):
+        if body.trips > _MOST_TRIPS:
+            return None
+        lines = [head, *_indented([*first, *body.block(1, 3)])]
+        return [*lines, "else:", *self._nested()] if self.one_in(12) else lines
+
+    def branch(self):
+        lines = [f"if {self.condition()}:", *self._nested()]
+        if self.one_in(6):
+            lines += [f"elif {self.condition()}:", *self._nested()]
+        return [*lines, "else:", *self._nested()] if self.one_in(2) else lines
+
+    def count(self):
+        most = self.pick(*itertools.chain(*self.scope.arrays.values()))
+        stop = self.pick(Int.of(most), self.integer(0, most))
+        start = self.integer(0, stop.high // 2) if self.one_in(3) else Int.of(0)
+        forms = ("range({0}, {1})",) * 4 + (
+            "reversed(range({0}, {1}))",
+            "range({1} - 1, {0} - 1, -1)",
+            "range({0}, {1}, 2)",
+        )
+        name, body = self.module.name("i"), self._inner(stop.high)
+        body.scope.ints.append(Int(name, start.low, max(stop.high - 1, start.low)))
+        return self._loop(f"for {name} in {self.pick(*forms).format(start, stop)}:", body)
+
+    def iterate(self):
+        array, shape = self.part()
+        shape = (shape[0], *constants(max(n.high, 1) for n in shape[1:]))
+        counter, item, body = self.module.name("i"), self.module.name("item"), self._inner(shape[0].high)
+        body.scope.ints.append(Int(counter, 0, max(shape[0].high - 1, 0)))
+        if shape[1:]:
+            body.scope.arrays[item] = (shape[1].high,)
+        else:
+            body.scope.floats.append(item)
+        return self._loop(f"for {counter}, {item} in enumerate({self.view(shape, [array])}):", body)
+
+    def repeat(self):
+        body = self._inner(4)
+        if self.one_in(2):
+            name = self.module.name("left")
+            start, test, step = f"1.5 + np.sin({self.scalar(0)})", f"{name} > 0.317", f"{name} = 0.5 * {name}"
+            body.scope.floats.append(name)
+        else:
+            name = self.module.name("i")
+            start, test, step = "0", f"{name} < 4 and {self.condition()}", f"{name} += 1"
+            body.scope.ints.append(Int(name, 1, 4))
+        loop = self._loop(f"while {test}:", body, [step])
+        return loop and [f"{name} = {start}", *loop]
+
+
+class Module:
+    """What the functions of one program share. `budget` counts down the statements that may still nest."""
+
+    def __init__(self, choices, budget):
+        self.choices, self.budget = choices, budget
+        self.functions, self._numbers = [], itertools.count()
+
+    def name(self, prefix):
+        return f"{prefix}{next(self._numbers)}"
+
+    def define(self, signature, body):
+        self.functions.append("\n".join([f"def {signature}:", *_indented(body)]))
+
+
+def programs(size=6):
+    """The strategy. Hypothesis picks one seed for each program: left to make every choice, it mostly repeats itself."""
+    return st.binary(min_size=16, max_size=16).map(lambda seed: _write(Choices(random.Random(seed)), size))
+
+
+def _write(choices, size):
+    module = Module(choices, size)
+    # The native engine keeps an array of up to 16 elements on the stack, and a larger one on the heap.
+    rows, columns, length = choices.pick(4, 3, 5, 6), choices.pick(4, 3, 5), choices.pick(6, 4, 18, 21)
+    shapes = {"x": (length,), "y": (choices.pick(length, rows),), "A": (rows, columns), "B": (columns, columns)}
+    scope = Scope(dict(shapes), ["s", "t"], [Int("j", 0, 2), K, N])
+    body = [f"t = {choices.pick('0.0', 's', 'x[0]')}", "j = 0"]
+    model, returned = choices.pick(*shapes), ["float(t)", "float(s)", "int(j)"]
+    for start in ("{}.copy()", choices.pick("np.zeros_like({})", "np.cos({})"))[: choices.pick(2, 2, 1, 0)]:
+        returned.append(name := module.name("own"))
+        scope.arrays[name] = shapes[model]
+        body.append(f"{name} = {start.format(model)}")
+    if choices.one_in(3):
+        scope.lists["items"] = choices.pick((), shapes["y"])
+        body.append(f"items = [{'y.copy()' if scope.lists['items'] else 'y[0]'}]")
+        returned.append("np.array(items)")
+    if choices.one_in(4):
+        scope.has_pool = True
+        body.append("pool = np.sin(y)")
+        returned.append("pool")
+    result = ", ".join(returned)
+    body += Statements(module, scope, result).block(2, 4)
+    module.define("program(x, y, A, B, s, n, k, p)", [*body, f"return {result}"])
+    settings = {
+        "SHAPES": tuple(shapes.values()),
+        "LAYOUT": choices.pick(*["C"] * 6, "F", "strided"),
+        "ORDER": choices.pick(1, 1, 1, 1, 2),
+    }
+    head = "import numpy as np\n\n" + "\n".join(f"{name} = {value!r}" for name, value in settings.items())
+    return "\n\n\n".join([head, *module.functions]) + "\n"
