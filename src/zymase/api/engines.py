@@ -17,8 +17,10 @@ Runner: TypeAlias = Callable[[Sequence[Any]], list[Data]]
 def for_native(function: Block, options: Options) -> Block:
     """Return the IR from which the native engine writes its code."""
     from zymase.native.expand import expand
+    from zymase.native.overlays import use_overlays
 
-    return options.optimise(run_pass("expand", expand, options.optimise(function)))
+    function = options.optimise(run_pass("expand", expand, options.optimise(function)))
+    return run_pass("overlays", use_overlays, function)
 
 
 def prepare(function: Block, options: Options, replaces: Mapping[int, int]) -> Runner:

@@ -12,6 +12,7 @@ from zymase.ir.core import Block, DType, Op, OpDef, Type, Value
 from zymase.ir.ops import Span
 from zymase.ir.ops.table import extents
 from zymase.llvm import blas
+from zymase.native.overlays import joins_lazily, overlay
 
 UNSET = OpDef("unset", lambda *sizes, dtype: Type(dtype, extents(sizes)), None)
 """An array of which every element will be written before it is read."""
@@ -40,9 +41,13 @@ def _unset(type: Type) -> Value:
 def _concatenate(total: Value, *parts: Value, axis: int) -> Value:
     (type,) = {Type(x.dtype, (*x.shape[:axis], *extents([total]), *x.shape[axis + 1 :])) for x in parts}
     result, span = _unset(type), Span(0, 0, 1)
+    parts = tuple(part for part in parts if part.shape[axis] != 0)
     for part in parts:
         span = Span(build.total(span.start, span.size), part.shape[axis], 1)
-        result = build.update(result, part, build.along(type.shape, axis, span))
+        if joins_lazily(parts) and isinstance(span.start, int):
+            result = overlay(result, part, [span.start * (k == axis) for k in range(part.rank)])
+        else:
+            result = build.update(result, part, build.along(type.shape, axis, span))
     return result
 
 

@@ -16,11 +16,12 @@ from zymase.ir.core import Block, Op, Value
 from zymase.ir.ranges import Ranges
 from zymase.native import scalars
 from zymase.native.expand import UNSET
+from zymase.native.overlays import OVERLAY
 
 VIEWS = (ops.SLICE, ops.BROADCAST, ops.TRANSPOSE, ops.RESHAPE)
 _FREE = (*VIEWS, ops.IOTA, UNSET)
 _OWN_CODE = {*_FREE, *ops.LOOPS, *ops.WRITES, ops.IF, ops.GATHER, ops.MATMUL, ops.GROWABLE, ops.LENGTH}
-_OWN_CODE |= {ops.CHECK, ops.POSITION, ops.CHECKED}
+_OWN_CODE |= {ops.CHECK, ops.POSITION, ops.CHECKED, OVERLAY}
 
 _CACHE_BYTES = 256 * 1024
 _UNCACHED_COST = 4
@@ -40,7 +41,7 @@ def goes_to_numpy(op: Op) -> bool:
 
 
 def _can_be_lazy(op: Op) -> bool:
-    fusible = op.definition in _FREE or op.definition is ops.GATHER or isinstance(op.definition, ops.Elementwise)
+    fusible = op.definition in (*_FREE, ops.GATHER, OVERLAY) or isinstance(op.definition, ops.Elementwise)
     return fusible and bool(op.result.shape) and not goes_to_numpy(op)
 
 
@@ -70,7 +71,7 @@ class _Fusion:
                 self.lazy.add(op.result)
                 chain[op.result] = length
                 inputs = (self.work[x] if x in self.lazy and uses[x] == 1 else self._touch(x) for x in op.operands)
-                self.work[op.result] = getattr(op.definition, "cost", op.definition is ops.GATHER) + sum(inputs)
+                self.work[op.result] = getattr(op.definition, "cost", op.definition not in _FREE) + sum(inputs)
 
     def _size(self, value: Value) -> int:
         return max(self.ranges.estimate(value.shape), 1)
@@ -124,7 +125,9 @@ class _Fusion:
             own = {op: float(self._size(arrays[0] if definition is ops.REDUCE else op.result))}
             for way, count in (self.readers[op.result] if op.result in self.lazy else own).items():
                 for x in arrays:
-                    self.readers[x][way if isinstance(definition, ops.Elementwise) else (way, op)] = count
+                    aligned = isinstance(definition, ops.Elementwise) or (definition is OVERLAY and x is arrays[0])
+                    share = self._size(x) / self._size(op.result) if definition is OVERLAY else 1
+                    self.readers[x][way if aligned else (way, op)] = count * share
 
     def _needs_memory(self, value: Value) -> None:
         """A computed array gets a buffer of its own. A view is copied when that is due."""

@@ -5,169 +5,185 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.core import INDEX, Op, OpDef, Shape, Value
-from zymase.ir.ranges import Ranges
-from zymase.llvm.writer import Int, Reg, i64
-from zymase.native import scalars
+from zymase.ir.core import Extent, Op, OpDef, Value
+from zymase.llvm.writer import TRUE, Reg, i64
+from zymase.native import access, scalars
+from zymase.native.elements import Elements, Index, Place
 from zymase.native.expand import UNSET
 from zymase.native.memory import Memory, View
 
-Index: TypeAlias = "tuple[Int, ...]"
-
 _LONGEST_UNROLLED = 4
 _MOST_ACCUMULATORS = 8
+_MOST_SEGMENTS = 9
+
+
+class _Loop(NamedTuple):
+    """A loop over one axis. It is `independent` if no step touches an element that another writes."""
+
+    axis: int
+    extent: Extent
+    independent: bool = True
+    cuts: Collection[int] = ()
+
+
+_Places = dict[int, Place]
+_Body = Callable[[_Places], None]
+
+
+def _index(places: _Places, axes: Sequence[int] | None = None) -> Index:
+    return tuple(places[axis] for axis in (sorted(places) if axes is None else axes))
 
 
 class Kernels:
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self.writer = memory.writer
-        self.ranges = Ranges()
+        self.elements = Elements(memory)
         self._group = self.writer.module.node()
-        self._tag = ""
-        self._known: dict[tuple[Value, Index], Reg] = {}
-
-    # One element
-
-    def element(self, value: Value, index: Index) -> Reg:
-        if not value.shape:
-            return self.memory.scalar(value)
-        if (value, index) not in self._known:
-            op = value.op
-            if op and value in self.memory.lazy:
-                self._known[value, index] = self._compute(op, index)
-            else:
-                self._known[value, index] = self._load(self.memory.view(value), index)
-        return self._known[value, index]
-
-    def _load(self, view: View, index: Index) -> Reg:
-        return self.memory.load(view.dtype, self.memory.address(view, index), self._tag)
-
-    def _store(self, view: View, index: Index, element: Reg, combine: OpDef | None) -> None:
-        address = self.memory.address(view, index)
-        if combine:
-            old = self.memory.load(view.dtype, address, self._tag)
-            element = scalars.apply(self.writer, combine, view.dtype, old, element)
-        self.memory.store(view.dtype, element, address, self._tag)
-
-    def _compute(self, op: Op, index: Index) -> Reg:
-        writer, first = self.writer, op.operands[0]
-        match op.definition:
-            case ops.SLICE:
-                kept = iter(index)
-                offsets = (
-                    (span.start, writer.mul(next(kept), span.step) if span.step else 0) for span in ops.window_of(op)
-                )
-                return self.element(first, tuple(writer.add(self.memory.index(start), k) for start, k in offsets))
-            case ops.BROADCAST:
-                return self.element(first, tuple(index[axis] for axis in op.attrs["axes"]))
-            case ops.TRANSPOSE:
-                return self.element(first, tuple(index[op.attrs["order"].index(axis)] for axis in range(first.rank)))
-            case ops.RESHAPE:
-                return self._load(self.memory.contiguous(op.result.type, self.memory.view(first).pointer), index)
-            case ops.IOTA:
-                return i64(index[0])
-            case ops.GATHER:
-                return self.element(first, self._indirect(op.operands[1:], index))
-        if op.definition is UNSET:
-            return scalars.literal(0, op.result.dtype)
-        operands = [self.element(x, index) for x in op.operands]
-        if op.definition is ops.CONVERT:
-            return scalars.convert(writer, operands[0], first.dtype, op.result.dtype)
-        if op.definition is ops.MOD and self._is_near(*op.operands):
-            return scalars.near_modulo(writer, *operands)
-        return scalars.apply(writer, op.definition, first.dtype, *operands)
-
-    def _indirect(self, positions: Sequence[Value], index: Index) -> Index:
-        rank = positions[0].rank
-        return (*(self.element(p, index[:rank]) for p in positions), *index[rank:])
-
-    def _is_near(self, index: Value, period: Value) -> bool:
-        if index.shape or index.dtype != INDEX:
-            return False
-        form, at_most = self.ranges.form(period), self.ranges.at_most
-        return at_most(form * -1, index) and at_most(index, form * 2, 1)
 
     def scalar(self, op: Op) -> Reg:
         """Compute the result of an op that could be lazy, but for having no axes."""
-        self._known = {}
-        return self._compute(op, ())
-
-    # Loop nests
-
-    @contextlib.contextmanager
-    def _nest(self, shape: Shape, independent: Sequence[bool], *, folds: bool = False) -> Iterator[Index]:
-        """Loop over a shape. The steps along an `independent` axis touch no element that another writes."""
-        outer_tag = self._tag
-        with contextlib.ExitStack() as loops:
-            index: list[Int] = []
-            for extent, free in zip(shape, independent, strict=True):
-                hints = [f'!{{!"llvm.loop.parallel_accesses", {self._group}}}'] * free
-                if isinstance(extent, int) and extent <= _LONGEST_UNROLLED:
-                    hints += ['!{!"llvm.loop.unroll.full"}'] * (extent is shape[-1])
-                elif not folds:
-                    hints += ['!{!"llvm.loop.unroll.disable"}', '!{!"llvm.loop.interleave.count", i32 1}']
-                index.append(
-                    0 if extent == 1 else loops.enter_context(self.writer.counted(self.memory.index(extent), hints))
-                )
-            self._known, self._tag = {}, f", !llvm.access.group {self._group}"
-            yield tuple(index)
-        self._known, self._tag = {}, outer_tag
+        with self.elements.afresh():
+            return self.elements.compute(op, ())
 
     def write(self, target: View, value: Value, combine: OpDef | None = None) -> None:
         """Store a value into memory that it does not read, except at the very element being written."""
-        if value.made_by(UNSET):
-            return
-        with self._nest(value.shape, [True] * value.rank) as index:
-            self._store(target, index, self.element(value, index), combine)
+        if not value.made_by(UNSET):
+            self._map(None, value, lambda at: self.elements.put(target, at, self.elements.get(value, at), combine))
 
     def fill(self, target: View, op: Op) -> None:
         """Store the result of an op that could have been lazy."""
-        with self._nest(op.result.shape, [True] * op.result.rank) as index:
-            self._store(target, index, self._compute(op, index), None)
+        if op.definition is not UNSET:
+            self._map(op, op.result, lambda at: self.elements.put(target, at, self.elements.compute(op, at)))
 
     def scatter(self, target: View, op: Op) -> None:
-        parts, positions = op.operands[1], op.operands[2:]
-        with self._nest(parts.shape, [axis >= positions[0].rank for axis in range(parts.rank)]) as index:
-            self._store(target, self._indirect(positions, index), self.element(parts, index), op.attrs["combine"])
+        elements, parts, positions = self.elements, op.operands[1], op.operands[2:]
+
+        def write_one(places: _Places) -> None:
+            index = _index(places)
+            elements.put(target, elements.indirect(positions, index), elements.get(parts, index), op.attrs["combine"])
+
+        self._nest([_Loop(axis, n, axis >= positions[0].rank) for axis, n in enumerate(parts.shape)], {}, write_one)
 
     def reduce(self, target: View, op: Op) -> None:
-        """Reduce in the operand's own order, in registers over its last run of reduced axes.
+        """Reduce in the order that suits memory, in registers over the innermost run of reduced axes.
 
-        A few short axes after that run are unrolled, with a register for each of their elements.
+        A few short axes inside that run are unrolled, with a register for each of their elements.
         """
-        writer, x, axes, combine = self.writer, op.operands[0], op.attrs["axes"], op.attrs["combine"]
-        tail = op.result.type._replace(shape=x.shape[axes[-1] + 1 :]).static_shape
-        start = end = x.rank
-        if tail is not None and math.prod(tail) <= _MOST_ACCUMULATORS:
-            start = end = axes[-1] + 1
-            while start - 1 in axes:
-                start -= 1
-        lanes = list(itertools.product(*map(range, tail))) if tail and end < x.rank else [()]
-        revisits = axes[0] < start
+        writer, elements = self.writer, self.elements
+        x, axes, combine = op.operands[0], op.attrs["axes"], op.attrs["combine"]
+        kept = ops.other_axes(x.rank, axes)
+        loops = [loop._replace(independent=loop.axis in kept) for loop in self._loops(None, x, has_target=False)]
+        outer, run, lanes = _split_reduction(loops)
+        revisits = not all(loop.independent for loop in outer)
         # Summed as doubles, singles are at least as accurate as with NumPy's pairwise sum.
-        wide = np.dtype(np.float64) if x.dtype == np.float32 and combine is ops.ADD and start < end else x.dtype
-        if revisits:
-            with self._nest(op.result.shape, [True] * op.result.rank) as index:
-                self._store(target, index, scalars.literal(ops.identity_of(combine, x.dtype), x.dtype), None)
-        with self._nest(x.shape[:start], [axis not in axes for axis in range(start)]) as outer:
-            kept = tuple(position for axis, position in enumerate(outer) if axis not in axes)
-            if start == end:
-                self._store(target, kept, self.element(x, outer), combine)
-                return
+        wide = np.dtype(np.float64) if x.dtype == np.float32 and combine is ops.ADD else x.dtype
+        wide_type, type = scalars.register_type(wide), scalars.register_type(x.dtype)
+
+        def in_memory(places: _Places) -> None:
+            elements.put(target, _index(places, kept), elements.get(x, _index(places)), combine)
+
+        def in_registers(around: _Places) -> None:
             totals = [writer.spill(scalars.literal(ops.identity_of(combine, wide), wide)) for _ in lanes]
-            with self._nest(x.shape[start:end], [False] * (end - start), folds=True) as inner:
+
+            def fold(places: _Places) -> None:
                 for lane, total in zip(lanes, totals, strict=True):
-                    term = writer.cast("fpext", self.element(x, (*outer, *inner, *lane)), scalars.register_type(wide))
-                    writer.store(scalars.fold(writer, combine, wide, writer.load(term.type, total), term), total)
+                    term = writer.cast("fpext", elements.get(x, _index(places | lane)), wide_type)
+                    writer.store(scalars.fold(writer, combine, wide, writer.load(wide_type, total), term), total)
+
+            self._nest(run, around, fold, folds=True)
             for lane, total in zip(lanes, totals, strict=True):
-                result = writer.cast(
-                    "fptrunc", writer.load(scalars.register_type(wide), total), scalars.register_type(x.dtype)
-                )
-                self._store(target, (*kept, *lane), result, combine if revisits else None)
+                result = writer.cast("fptrunc", writer.load(wide_type, total), type)
+                elements.put(target, _index(around | lane, kept), result, combine if revisits else None)
+
+        if revisits:
+            start = scalars.literal(ops.identity_of(combine, x.dtype), x.dtype)
+            everywhere = list(itertools.starmap(_Loop, enumerate(op.result.shape)))
+            self._nest(everywhere, {}, lambda places: elements.put(target, _index(places), start))
+        self._nest(outer, {}, in_registers if run else in_memory)
+
+    def _loops(self, op: Op | None, value: Value, *, has_target: bool) -> list[_Loop]:
+        uses = access.survey(op, value, self.memory.lazy)
+        order = access.loop_order(uses, has_target=has_target)
+        order.sort(key=lambda axis: value.shape[axis] != 1)
+        return [_Loop(axis, value.shape[axis], cuts=uses[axis].cuts) for axis in order]
+
+    def _map(self, op: Op | None, value: Value, body: Callable[[Index], None]) -> None:
+        self._nest(self._loops(op, value, has_target=True), {}, lambda places: body(_index(places)))
+
+    def _nest(self, loops: Sequence[_Loop], places: _Places, body: _Body, *, folds: bool = False) -> None:
+        """Write the loops. The innermost is split at its cuts, and written twice if the others have cuts.
+
+        One copy is for the core of those others, where no overlay needs a test.
+        """
+        writer, places, core = self.writer, dict(places), _Places()
+        with contextlib.ExitStack() as open_loops:
+            in_core = TRUE
+            for loop in loops[:-1]:
+                places[loop.axis] = place = open_loops.enter_context(self._count(loop, 0, loop.extent, folds=folds))
+                if len(segments := _segments(loop)) > 1:
+                    start, count = max(segments, key=lambda segment: cast("int", segment[1]))
+                    core[loop.axis] = place._replace(low=start, high=start + cast("int", count) - 1)
+                    inside = writer.binary(
+                        "icmp ult", writer.binary("sub", i64(place.counter), start), cast("int", count)
+                    )
+                    in_core = writer.binary("and", in_core, inside)
+            for condition, known in ((in_core, core), (writer.binary("xor", in_core, 1), {}))[: 1 + bool(core)]:
+                with writer.when(condition):
+                    self._innermost(loops[-1] if loops else None, places | known, body, folds=folds)
+
+    def _innermost(self, loop: _Loop | None, places: _Places, body: _Body, *, folds: bool) -> None:
+        for start, count in _segments(loop) if loop else ():
+            assert loop
+            with self._count(loop, start, count, folds=folds, innermost=True) as place:
+                self._innermost(None, places | {loop.axis: place}, body, folds=folds)
+        if loop is None:
+            with self.elements.afresh(f", !llvm.access.group {self._group}"):
+                body(places)
+
+    @contextlib.contextmanager
+    def _count(
+        self, loop: _Loop, start: int, count: Extent, *, folds: bool, innermost: bool = False
+    ) -> Iterator[Place]:
+        if count == 1:
+            yield Place.at(start)
+            return
+        hints = [f'!{{!"llvm.loop.parallel_accesses", {self._group}}}'] * loop.independent
+        if isinstance(count, int) and count <= _LONGEST_UNROLLED:
+            hints += ['!{!"llvm.loop.unroll.full"}'] * innermost
+        elif not folds:
+            # Unrolled vector loops leave long scalar tails on short rows, and are slower to compile.
+            hints += ['!{!"llvm.loop.unroll.disable"}', '!{!"llvm.loop.interleave.count", i32 1}']
+        with self.writer.counted(self.memory.index(count), hints) as counter:
+            yield Place(counter, 1, start, 0, count - 1 if isinstance(count, int) else math.inf)
+
+
+def _segments(loop: _Loop) -> list[tuple[int, Extent]]:
+    """Split a loop where overlays start and end, so that each piece knows which array it reads."""
+    extent = loop.extent
+    if not isinstance(extent, int):
+        return [(0, extent)]
+    edges = sorted({0, extent, *(cut for cut in loop.cuts if 0 < cut < extent)})
+    pieces = itertools.pairwise(edges if len(edges) <= _MOST_SEGMENTS + 1 else (0, extent))
+    return [(start, end - start) for start, end in pieces]
+
+
+def _split_reduction(loops: list[_Loop]) -> tuple[list[_Loop], list[_Loop], list[_Places]]:
+    """Return the outer loops, the run of reduced ones to fold in registers, and the places inside that run."""
+    end = max(k for k, loop in enumerate(loops) if not loop.independent) + 1
+    sizes = [loop.extent if isinstance(loop.extent, int) else math.inf for loop in loops[end:]]
+    if not math.prod(sizes) <= _MOST_ACCUMULATORS:
+        return loops, [], []
+    start = max((k + 1 for k, loop in enumerate(loops[:end]) if loop.independent), default=0)
+    lanes = itertools.product(*(range(int(size)) for size in sizes))
+    return (
+        loops[:start],
+        loops[start:end],
+        [{x.axis: Place.at(k) for x, k in zip(loops[end:], lane, strict=True)} for lane in lanes],
+    )
