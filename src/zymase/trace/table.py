@@ -20,7 +20,7 @@ METHODS: dict[str, Implementation] = {}
 PROPERTIES: dict[str, Implementation] = {}
 
 # SciPy is slow to import, so the implementations of each package wait until the user's code has imported it.
-_ON_DEMAND = {"scipy.linalg": "scipy_linalg"}
+_ON_DEMAND = {"scipy.fft": "scipy_fft", "scipy.linalg": "scipy_linalg"}
 
 
 def implements(*functions: object, method: str = "", attribute: str = "") -> Callable[[_F], _F]:

@@ -87,7 +87,8 @@ def _infer_eigh(a: Value, *, lower: bool, vectors: bool) -> list[Type]:
 
 
 def _eigh(a: Data, *, lower: bool, vectors: bool) -> Any:
-    return (np.linalg.eigh if vectors else np.linalg.eigvalsh)(a, "L" if lower else "U")
+    triangle: Any = "L" if lower else "U"
+    return np.linalg.eigh(a, triangle) if vectors else np.linalg.eigvalsh(a, triangle)
 
 
 EIGH = register(OpDef("eigh", _infer_eigh, _eigh, Effect.CHECK))

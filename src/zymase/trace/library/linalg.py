@@ -15,7 +15,7 @@ from zymase.ir.core import DType, Value
 from zymase.trace import layout as layouts
 from zymase.trace.context import refuse, require
 from zymase.trace.operands import as_array, common_shape, stretch, value_of, with_shape
-from zymase.trace.table import implements
+from zymase.trace.table import dispatch, implements
 from zymase.trace.values import Array, array_or_scalar, packed_array, python_int
 
 
@@ -268,4 +268,4 @@ def _cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
 
 implements(np.linalg.diagonal)(lambda x, /, *, offset=0: as_array(x).diagonal(offset, -2, -1))
 implements(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: as_array(x).trace(offset, -2, -1, dtype))
-implements(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: np.vecdot(as_array(x1), x2, axis=axis))
+implements(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: dispatch(np.vecdot, x1, x2, axis=axis))

@@ -37,7 +37,7 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...], keepdims: Any) -> 
     return np.sum(abs(x), **over) if order == 1 else _root(np.sum(abs(x) ** order, **over), order)
 
 
-def _matrix_norm(x: Array, order: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
+def _matrix_norm(x: Any, order: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
     if order is None or (isinstance(order, str) and order in ("fro", "f")):
         return _vector_norm(x, 2, axes, keepdims)
     order, x = float(order) if isinstance(order, Traced) else order, np.moveaxis(x, axes, (-2, -1))
