@@ -58,4 +58,4 @@ def test_a_product_with_a_transposed_matrix_walks_its_rows():
     block = native_ir(zy.jit(lambda a, x: a.T @ x), wave(30, 40), wave(30))
     (total,) = (op for op in block.walk() if op.definition is ops.REDUCE)
     terms = total.operands[0]
-    assert terms.shape[loop_order(survey(None, terms, lazy_values(block)), has_target=False)[-1]] == 40
+    assert terms.shape[loop_order(survey(None, terms, lazy_values(block)), terms.shape, has_target=False)[-1]] == 40

@@ -60,6 +60,9 @@ EXAMPLES = {
     "slice_of_broadcast": lambda x, k: read(broadcast(x, (2, 3, 4)), (Span(0, 2, 1), *ROW)),
     "element_of_iota": lambda x, k: read(build.iota((9,)), (Span(k),)),
     "read_written_element": lambda x, k: read(update(x, 7, CORNER), CORNER),
+    "fill_diagonal_by_select": lambda x, k: build.scatter(
+        build.neg(read(x, ops.whole((3, 3)))), broadcast(constant(7.0), (3,)), [build.iota((3,))] * 2
+    ),
     "write_what_was_read": lambda x, k: update(x, read(x, ROW), ROW),
     "update_to_accumulate": lambda x, k: [update(x, f(read(x, ROW), 2), ROW) for f in (add, build.sub)],
     "loop_of_at_most_one_trip": lambda x, k: [build.loop(n, [x], lambda i, y: [mul(y, x)])[0] for n in (-1, 1)],

@@ -18,8 +18,11 @@ def for_native(function: Block, options: Options) -> Block:
     """Return the IR from which the native engine writes its code."""
     from zymase.native.expand import expand
     from zymase.native.overlays import use_overlays
+    from zymase.native.tiling import tile
 
     function = options.optimise(run_pass("expand", expand, options.optimise(function)))
+    if (tiled := run_pass("tile", tile, function)) is not function:
+        function = options.optimise(tiled)
     return run_pass("overlays", use_overlays, function)
 
 

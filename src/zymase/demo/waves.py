@@ -60,7 +60,7 @@ def make_survey(size: int) -> Survey:
 
 def hidden_model(size: int) -> Floats:
     """A fast letter Z, with a slow pocket on each side."""
-    y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]  # type: ignore[misc]
+    x, y = np.meshgrid(np.linspace(-1, 1, size), np.linspace(-1, 1, size))
     strokes = (np.abs(np.abs(y) - 0.3) < 0.06) | ((np.abs(x + y) < 0.09) & (np.abs(y) < 0.3))
     pockets = np.hypot(np.abs(x) - 0.36, y) < 0.1
     model: Floats = BACKGROUND + 0.3 * (strokes & (np.abs(x) < 0.34)) - 0.25 * pockets

@@ -317,6 +317,26 @@ def loop(
     return builder.emit(definition, [limit, *initial], {}, (block,))
 
 
+def in_chunks(
+    count: Extent, most: int, initial: Sequence[Value], body: Callable[..., Sequence[Value]]
+) -> Sequence[Value]:
+    """Emit a loop around `body(span, *carried)`, over spans of at most `most` that cover `count` positions."""
+    size = most
+    if isinstance(count, int) and count > 0:
+        # Chunks of one size have constant shapes, which make better code.
+        size = count if count <= most else next((n for n in range(most, most // 2, -1) if count % n == 0), most)
+    at_once = current().ranges.at_most(count, size)
+
+    def step(number: Value, *carried: Value) -> Sequence[Value]:
+        first = 0 if at_once else total((size, number))
+        even = isinstance(count, int) and count % size == 0
+        return body(Span(first, size if even else greatest(least(difference(count, first), size), 0), 1), *carried)
+
+    return loop(
+        least(count, 1) if at_once else add(apply(ops.FLOOR_DIV, as_value(total(count, -1)), size), 1), initial, step
+    )
+
+
 def branch(
     condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]
 ) -> Sequence[Value]:

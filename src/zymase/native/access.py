@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from zymase.ir import ops
-from zymase.ir.core import Op, Value
+from zymase.ir.core import Op, Shape, Value
 from zymase.native.overlays import OVERLAY
+
+_SHORT = 8
+_TARGET_WEIGHT = 1.5  # A strided store costs more than a strided load.
 
 
 @dataclass
@@ -28,8 +31,8 @@ class _Link(NamedTuple):
     offset: int | None = 0
 
     def moved(self, start: object, step: int) -> _Link:
-        known = isinstance(start, int) and self.offset is not None
-        return _Link(self.axis, self.step * step, start + self.offset * step if known else None)  # type: ignore[operator]
+        offset = start + self.offset * step if isinstance(start, int) and self.offset is not None else None
+        return _Link(self.axis, self.step * step, offset)
 
 
 _Links = tuple[_Link | None, ...]
@@ -90,15 +93,16 @@ def _operand_links(op: Op, links: _Links) -> Sequence[tuple[Value, _Links]]:
     return [(x, links) for x in op.operands if x.shape]
 
 
-def loop_order(uses: Sequence[AxisUse], *, has_target: bool) -> list[int]:
-    """Keep the axes' own order, unless another axis than the last crosses memory in better order."""
-    last = len(uses) - 1
+def loop_order(uses: Sequence[AxisUse], shape: Shape, *, has_target: bool) -> list[int]:
+    """Keep the axes' own order, unless a long axis crosses memory in better order than the last one."""
+    order = sorted(range(len(shape)), key=lambda axis: shape[axis] != 1)
+    if not order or not uses[order[-1]].strided:
+        return order
 
     def merit(axis: int) -> float:
-        of_target = (1.5 if axis == last else -1.5) * has_target
+        of_target = _TARGET_WEIGHT * has_target * (1 if axis == order[-1] else -1)
         return uses[axis].in_order - uses[axis].strided + of_target
 
-    best = max(reversed(range(len(uses))), key=merit, default=last)
-    if best == last or not uses[last].strided or not uses[best].in_order:
-        return list(range(len(uses)))
-    return [*ops.other_axes(len(uses), [best]), best]
+    long = [axis for axis in order if uses[axis].in_order and not (isinstance(n := shape[axis], int) and n < _SHORT)]
+    best = max([order[-1], *long], key=merit)
+    return sorted(order, key=lambda axis: axis == best)

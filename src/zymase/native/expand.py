@@ -34,13 +34,13 @@ class _Expander(Copier):
             super().copy_op(op)
 
 
-def _unset(type: Type) -> Value:
+def unset(type: Type) -> Value:
     return build.emit(UNSET, *type.shape, dtype=type.dtype)
 
 
 def _concatenate(total: Value, *parts: Value, axis: int) -> Value:
     (type,) = {Type(x.dtype, (*x.shape[:axis], *extents([total]), *x.shape[axis + 1 :])) for x in parts}
-    result, span = _unset(type), Span(0, 0, 1)
+    result, span = unset(type), Span(0, 0, 1)
     parts = tuple(part for part in parts if part.shape[axis] != 0)
     for part in parts:
         span = Span(build.total(span.start, span.size), part.shape[axis], 1)
@@ -68,7 +68,7 @@ def _matmul(a: Value, b: Value) -> Value:
         pair = (build.read(x, build.along(x.shape, 0, Span(index))) for x in (a, b))
         return [build.update(out, _matmul(*pair), build.along(out.shape, 0, Span(index)))]
 
-    return build.loop(batch[0], [_unset(Type(a.dtype, (*batch, m, n)))], step)[0]
+    return build.loop(batch[0], [unset(Type(a.dtype, (*batch, m, n)))], step)[0]
 
 
 _RULES: dict[OpDef, Callable[..., Value]] = {ops.CONCATENATE: _concatenate, ops.MATMUL: _matmul}

@@ -8,8 +8,6 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, cast
 
-import numpy as np
-
 from zymase.ir import ops
 from zymase.ir.core import Extent, Op, OpDef, Value
 from zymase.llvm.writer import TRUE, Reg, i64
@@ -82,8 +80,7 @@ class Kernels:
         loops = [loop._replace(independent=loop.axis in kept) for loop in self._loops(None, x, has_target=False)]
         outer, run, lanes = _split_reduction(loops)
         revisits = not all(loop.independent for loop in outer)
-        # Summed as doubles, singles are at least as accurate as with NumPy's pairwise sum.
-        wide = np.dtype(np.float64) if x.dtype == np.float32 and combine is ops.ADD else x.dtype
+        wide = scalars.running_dtype(combine, x.dtype)
         wide_type, type = scalars.register_type(wide), scalars.register_type(x.dtype)
 
         def in_memory(places: _Places) -> None:
@@ -110,8 +107,7 @@ class Kernels:
 
     def _loops(self, op: Op | None, value: Value, *, has_target: bool) -> list[_Loop]:
         uses = access.survey(op, value, self.memory.lazy)
-        order = access.loop_order(uses, has_target=has_target)
-        order.sort(key=lambda axis: value.shape[axis] != 1)
+        order = access.loop_order(uses, value.shape, has_target=has_target)
         return [_Loop(axis, value.shape[axis], cuts=uses[axis].cuts) for axis in order]
 
     def _map(self, op: Op | None, value: Value, body: Callable[[Index], None]) -> None:

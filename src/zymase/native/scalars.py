@@ -198,6 +198,11 @@ def apply(writer: Writer, definition: OpDef, dtype: DType, *operands: Reg) -> Re
     return rule(writer, *operands)
 
 
+def running_dtype(combine: OpDef, dtype: DType) -> DType:
+    """Summed as doubles, singles are at least as accurate as with NumPy's pairwise sum."""
+    return np.dtype(np.float64) if dtype == np.float32 and combine is ops.ADD else dtype
+
+
 def fold(writer: Writer, combine: OpDef, dtype: DType, total: Reg, term: Reg) -> Reg:
     return _FOLDS[combine](writer, total, term) if dtype.kind == "f" else apply(writer, combine, dtype, total, term)
 

@@ -10,8 +10,10 @@ import zymase.rewrite.patterns  # noqa: F401
 from zymase.errors import CompilerBug, ZymaseError
 from zymase.ir.core import Block
 from zymase.ir.verifier import verify
+from zymase.rewrite.bounds import hoist_bounds_checks
 from zymase.rewrite.dead_code import remove_dead_code
 from zymase.rewrite.matcher import PATTERNS, rewrite
+from zymase.rewrite.vectorise import vectorise
 
 _Result = TypeVar("_Result")
 
@@ -23,10 +25,12 @@ def _simplify(function: Block, allowed: Collection[str]) -> Block:
 PASSES: dict[str, Callable[[Block, Collection[str]], Block]] = {
     "simplify": _simplify,
     "dead-code": lambda function, _: remove_dead_code(function),
+    "hoist-bounds-checks": lambda function, _: hoist_bounds_checks(function),
+    "vectorise": lambda function, _: vectorise(function),
 }
 
 # Dropping dead values lets the second round see which loops and branches have become trivial.
-DEFAULT_PIPELINE = ("dead-code", "simplify", "dead-code", "simplify", "dead-code")
+DEFAULT_PIPELINE = ("dead-code", "simplify", "dead-code", "hoist-bounds-checks", "vectorise", "simplify", "dead-code")
 
 
 def run_pass(name: str, transform: Callable[..., _Result], *args: Any) -> _Result:

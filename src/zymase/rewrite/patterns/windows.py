@@ -50,6 +50,18 @@ def read_written_element(op: Op) -> Replacement:
     return None
 
 
+@pattern(ops.SCATTER)
+def fill_diagonal_by_select(op: Op) -> Replacement:
+    """Set the diagonal of a matrix in the pass that computes it, so that the matrix need not be stored."""
+    x, parts, *positions = op.operands
+    fill, source = build.splat_of(parts), x.op and x.op.definition
+    is_fresh = source is ops.REDUCE or isinstance(source, ops.Elementwise)
+    on_diagonal = len(positions) == 2 and positions[0] is positions[1] and positions[0].made_by(ops.IOTA)
+    if not (fill and is_fresh and on_diagonal and x.shape == parts.shape * 2 and op.attrs["combine"] is None):
+        return None
+    return build.select(build.eq(build.iota(x.shape, 0), build.iota(x.shape, 1)), fill, x)
+
+
 @pattern(ops.UPDATE)
 def write_what_was_read(op: Op) -> Replacement:
     return op.operands[0] if _reads_target(op.operands[1], op) else None

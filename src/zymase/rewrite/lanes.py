@@ -1,0 +1,171 @@
+"""Runs several iterations of a loop's body at once, with one more axis, the last, for the lanes.
+
+A value is *uniform* if every lane has the same, *affine* if it is an integer that moves by a constant from
+lane to lane, and otherwise *wide*. A *shared* array is one that all lanes write, each in its own part.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from zymase.ir import build, ops
+from zymase.ir.analysis import flows, reachable, steering
+from zymase.ir.copier import Copier
+from zymase.ir.core import INDEX, Block, Effect, Extent, Op, Type, Value, as_value
+from zymase.ir.ops import Span, Window
+from zymase.ir.ranges import Ranges
+
+
+class NotInLanes(Exception):
+    """The body has an op that cannot run in lanes."""
+
+
+def varying_values(body: Block, seeds: Iterable[Value], shared: set[Value]) -> set[Value]:
+    """Return the values that may differ between lanes, through their operands or through control."""
+    targets: dict[Value, list[Value]] = defaultdict(list)
+    for op in body.walk():
+        for source, target in flows(op):
+            targets[source].append(target)
+        if op.regions:
+            carried = op.regions[0].args[1:]
+            for value in steering(op):
+                targets[value] += (*op.results, *carried)
+    return reachable(seeds, lambda value: (x for x in targets[value] if x not in shared))
+
+
+def stride_of(value: Value, counter: Value, varying: set[Value], ranges: Ranges) -> int | None:
+    """Return how far an integer moves from one lane to the next, if that is a constant."""
+    if value not in varying:
+        return 0
+    terms = ranges.form(value).terms if value.type == Type(INDEX) else {value: 1}
+    return terms.get(counter, 0) if varying.isdisjoint(terms.keys() - {counter}) else None
+
+
+class Lanes(Copier):
+    """For an affine value, `new` holds its value in the first lane."""
+
+    def __init__(self, counter: Value, count: Extent, varying: set[Value], shared: set[Value]) -> None:
+        super().__init__()
+        self.counter, self.count, self.varying, self.shared = counter, count, varying, shared
+        self._ranges = Ranges()
+
+    def wide(self, old: Value) -> Value:
+        new, stride = self[old], self._stride(old)
+        if stride is None:
+            return new
+        spread = build.broadcast(new, (*new.shape, self.count), range(new.rank))
+        return build.add(spread, build.mul(build.iota((self.count,)), stride)) if stride else spread
+
+    def _stride(self, old: Value) -> int | None:
+        return stride_of(old, self.counter, self.varying, self._ranges)
+
+    def _as(self, like: Value, old: Value) -> Value:
+        return self.wide(old) if like in self.varying else self[old]
+
+    def copy_op(self, op: Op) -> None:
+        if any(n in self.varying for value in op.results for n in value.type.run_time_extents):
+            raise NotInLanes
+        if op.regions:
+            self.bind(op.results, self._branch(op) if op.definition is ops.IF else self._loop(op))
+        elif self.varying.isdisjoint(op.operands) and not (op.operands and op.operands[0] in self.shared):
+            super().copy_op(op)
+        elif len(op.results) != 1 or op.result.type.growable:
+            raise NotInLanes
+        elif op.result in self.varying and self._stride(op.result) is not None:
+            self.new[op.result] = as_value(self._first_lane(op.result))
+        else:
+            self.new[op.result] = self._in_lanes(op)
+
+    def _first_lane(self, old: Value) -> Extent:
+        form = self._ranges.form(old)
+        return build.total(form.offset, *((factor, self[atom]) for atom, factor in form.terms.items()))
+
+    def _in_lanes(self, op: Op) -> Value:
+        x, last = op.operands[0], op.result.rank
+        if isinstance(op.definition, ops.Elementwise) or op.definition is ops.REDUCE:
+            return build.emit(op.definition, *map(self.wide, op.operands), **op.attrs)
+        shape = (*self.shape(op.result.shape), self.count)
+        match op.definition:
+            case ops.BROADCAST:
+                return build.broadcast(self.wide(x), shape, (*op.attrs["axes"], last))
+            case ops.TRANSPOSE:
+                return build.transpose(self.wide(x), (*op.attrs["order"], last))
+            case ops.RESHAPE if x not in self.shared:
+                return build.reshape(self.wide(x), shape)
+            case ops.CONCATENATE:
+                return build.emit(ops.CONCATENATE, self[x], *map(self.wide, op.operands[1:]), **op.attrs)
+            case ops.SLICE:
+                return self._read(op)
+            case ops.UPDATE | ops.ACCUMULATE:
+                return self._write(op)
+        raise NotInLanes
+
+    def _window(self, op: Op) -> tuple[Window, int | None]:
+        """Return the window that all lanes cover, and which of its kept axes runs along them, if any does."""
+        window, lane_axis = list[Span](), None
+        for span in ops.window_of(op):
+            stride = self._stride(span.start) if isinstance(span.start, Value) else 0
+            if stride is None or (stride and (span.step or lane_axis is not None)):
+                raise NotInLanes
+            if stride:
+                lane_axis = len(ops.window_shape(tuple(window)))
+            span = span.renamed(self.shape)
+            window.append(Span(span.start, self.count, stride) if stride else span)
+        return tuple(window), lane_axis
+
+    def _read(self, op: Op) -> Value:
+        x, (window, lane_axis) = op.operands[0], self._window(op)
+        if (x in self.varying) == (lane_axis is not None):
+            raise NotInLanes
+        if lane_axis is None:
+            return build.read(self[x], (*window, Span(0, self.count, 1)))
+        return build.move_axis(build.read(self[x], window), lane_axis, -1)
+
+    def _write(self, op: Op) -> Value:
+        write = build.update if op.definition is ops.UPDATE else build.accumulate
+        x, part, (window, lane_axis) = op.operands[0], self.wide(op.operands[1]), self._window(op)
+        if x not in self.shared and lane_axis is None:
+            return write(self.wide(x), part, (*window, Span(0, self.count, 1)))
+        if x in self.shared and lane_axis is not None:
+            return write(self[x], build.move_axis(part, -1, lane_axis), window)
+        if x in self.shared and op.definition is ops.ACCUMULATE:
+            return write(self[x], build.reduce(ops.ADD, part, [part.rank - 1]), window)
+        raise NotInLanes
+
+    def _region(self, block: Block, args: Sequence[Value], like: Sequence[Value]) -> list[Value]:
+        self.copy_block(block, args)
+        return list(map(self._as, like, block.results))
+
+    def _require_maskable(self, op: Op) -> None:
+        """Lanes that should not run a region run it too, so it must be harmless, and on scalars alone."""
+        inner = [each for region in op.regions for each in region.walk()]
+        has_arrays = any(value.shape for each in (op, *inner) for value in each.results)
+        if has_arrays or any(each.definition.effect is not Effect.NONE or each.regions for each in inner):
+            raise NotInLanes
+
+    def _branch(self, op: Op) -> Sequence[Value]:
+        condition, sides = op.operands[0], [lambda side=side: self._region(side, (), op.results) for side in op.regions]
+        if condition not in self.varying:
+            return build.branch(self[condition], *sides)
+        self._require_maskable(op)
+        return [build.select(self[condition], a, b) for a, b in zip(sides[0](), sides[1](), strict=True)]
+
+    def _loop(self, op: Op) -> Sequence[Value]:
+        body, (limit, *initial) = op.regions[0], op.operands
+        carried = body.args[1:]
+        if limit in self.varying:
+            raise NotInLanes
+        start = list(map(self._as, carried, initial))
+        if op.definition is ops.FOR or carried[0] not in self.varying:
+            return build.loop(self[limit], start, lambda *args: self._region(body, args, carried), op.definition)
+        self._require_maskable(op)
+
+        def step(counter: Value, _: Value, trips: Value, *state: Value) -> list[Value]:
+            following = self._region(body, [counter, *state], carried)
+            kept = [build.select(state[0], new, old) for new, old in zip(following, state, strict=True)]
+            return [build.reduce(ops.OR, kept[0]), build.add(trips, build.convert(state[0], INDEX)), *kept]
+
+        entry = [build.reduce(ops.OR, start[0]), build.zeros(Type(INDEX, (self.count,))), *start]
+        _, trips, *state, _ = build.loop(self[limit], entry, step, ops.WHILE)
+        return [*state, trips]

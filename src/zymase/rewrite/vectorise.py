@@ -1,0 +1,146 @@
+"""Turns loops over scalars, whose iterations are independent, into operations on arrays.
+
+It comes before differentiation, so that the derivative is made of array operations too. Inner loops go
+first; an outer loop is taken when its inner ones are recurrences, and those then run side by side.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+
+from zymase.ir import build, ops
+from zymase.ir.analysis import flows, only_updates, reachable
+from zymase.ir.builder import current
+from zymase.ir.copier import Copier
+from zymase.ir.core import Block, Effect, Op, OpDef, Type, Value, as_extent, as_value
+from zymase.ir.ranges import Ranges
+from zymase.rewrite.lanes import Lanes, NotInLanes, varying_values
+
+_FEWEST_LANES = 12
+_MOST_LANES = 4096
+_MOST_PRIVATE_ELEMENTS = 32 * 1024
+_MOST_MASKED_LANES = 256
+
+# The ops that a running sum may pass through, and which of their operands it must be.
+_ADDITIVE: dict[OpDef, list[list[bool]]] = {
+    ops.ADD: [[True, False], [False, True]],
+    ops.SUB: [[True, False]],
+    ops.SELECT: [[False, True, True]],
+}
+
+
+def vectorise(function: Block) -> Block:
+    return _Vectoriser().copy_function(function)
+
+
+class _Vectoriser(Copier):
+    def copy_op(self, op: Op) -> None:
+        super().copy_op(op)
+        emitted = current().scopes[-1].block.ops
+        if op.definition is ops.FOR and _pays(loop := emitted[-1]):
+            with contextlib.suppress(NotInLanes):
+                self.bind(op.results, _Independent(loop).in_lanes())
+                emitted.remove(loop)
+
+
+def _pays(loop: Op) -> bool:
+    """Arrays pay where the innermost work is on scalars, and there are enough iterations."""
+    body, ranges = loop.regions[0], current().ranges
+    inner = list(body.walk())
+    if ranges.estimate(loop.operands[:1]) < _FEWEST_LANES or any(op.definition is ops.CHECKED for op in inner):
+        return False
+    nested = [op for op in inner if op.definition in ops.LOOPS]
+    work = [each for op in nested for each in op.regions[0].walk()] if nested else inner
+    arithmetic = [op for op in work if isinstance(op.definition, ops.Elementwise)]
+    is_costly = bool(nested) or any(getattr(op.definition, "cost", 0) >= ops.LIBM_COST for op in arithmetic)
+    is_long = is_costly or ranges.interval(loop.operands[0])[1] < 2**24
+    moves_rows = any(op.definition in ops.WRITES and op.operands[1].shape for op in work)
+    return loop.effect < Effect.CHECK and is_long and not (moves_rows or any(op.result.shape for op in arithmetic))
+
+
+class _Independent:
+    """A loop in which each carried value is a running sum, or an array that iterations write apart."""
+
+    def __init__(self, loop: Op) -> None:
+        self.loop, self.body, self.ranges = loop, loop.regions[0], Ranges()
+        self.users: dict[Value, list[Op]] = defaultdict(list)
+        self.passed_on: dict[Value, list[Value]] = defaultdict(list)
+        for op in self.body.walk():
+            for operand in op.operands[: 1 if op.regions else None]:
+                self.users[operand].append(op)
+            for source, target in flows(op) if op.regions else ():
+                self.passed_on[source].append(target)
+        self.sums = [arg for arg in self.body.args[1:] if not arg.shape]
+        self.shared: set[Value] = set()
+        for slot, arg in enumerate(self.body.args[1:]):
+            family = self._family(arg)
+            if [x for x in self.body.results if x in family] != [self.body.results[slot]]:
+                raise NotInLanes
+            if arg.shape and only_updates(loop, slot) and self._written_apart(family):
+                self.shared |= family
+            elif arg.shape or not self._only_added_to(family, arg):
+                raise NotInLanes
+
+    def _family(self, arg: Value) -> set[Value]:
+        """Return the later values of a carried one."""
+
+        def following(value: Value) -> list[Value]:
+            writers = (op for op in self.users[value] if op.definition in ops.WRITES and op.operands[0] is value)
+            return [x for op in (writers if value.shape else self.users[value]) for x in op.results] + self.passed_on[
+                value
+            ]
+
+        return reachable([arg], following)
+
+    def _only_added_to(self, family: set[Value], arg: Value) -> bool:
+        def is_step(value: Value) -> bool:
+            sources = [source for source, targets in self.passed_on.items() if value in targets]
+            if sources or value.op is None:
+                return family.issuperset(sources)
+            inside = [x in family for x in value.op.operands]
+            return inside in _ADDITIVE.get(value.op.definition, ())
+
+        steers = any(op.regions for value in family for op in self.users[value])
+        return arg.dtype.kind != "b" and not steers and all(map(is_step, family))
+
+    def _written_apart(self, family: set[Value]) -> bool:
+        """Tell whether the accesses only add, or all keep to a position that no other iteration has."""
+        accesses = [op for value in family for op in self.users[value]]
+        kinds = {op.definition for op in accesses}
+        if not kinds <= {ops.SLICE, ops.UPDATE, ops.ACCUMULATE} or any(op.operands[0] not in family for op in accesses):
+            return False
+        counter, windows = self.body.args[0], list(map(ops.window_of, accesses))
+
+        def is_own(spans: Sequence[ops.Span]) -> bool:
+            form = self.ranges.form(spans[0].start)
+            is_steady = counter in form.terms and all(atom.serial <= counter.serial for atom in form.terms)
+            return is_steady and all(not span.step and self.ranges.form(span.start) == form for span in spans)
+
+        return kinds <= {ops.ACCUMULATE} or any(map(is_own, zip(*windows, strict=True)))
+
+    def _width(self, varying: set[Value]) -> int:
+        """Choose how many lanes run together: few enough for the cache, and for one slow lane not to hold up many."""
+        private = max((self.ranges.estimate(value.shape) for value in varying), default=1)
+        masked = any(op.definition is ops.WHILE for op in self.body.walk())
+        most = min(_MOST_MASKED_LANES if masked else _MOST_LANES, _MOST_PRIVATE_ELEMENTS // max(private, 1))
+        if most < _FEWEST_LANES:
+            raise NotInLanes
+        return most
+
+    def in_lanes(self) -> Sequence[Value]:
+        (limit, *initial), (counter, *carried) = self.loop.operands, self.body.args
+        varying = varying_values(self.body, [counter, *self.sums], self.shared)
+
+        def chunk(span: ops.Span, *state: Value) -> list[Value]:
+            lanes = Lanes(counter, span.size, varying, self.shared)
+            # Each lane starts its own sum from nothing, and they are added up afterwards.
+            starts = [x if x.shape else build.zeros(Type(x.dtype, (span.size,))) for x in state]
+            lanes.copy_block(self.body, [as_value(span.start), *starts])
+            return [
+                lanes[result] if arg.shape else build.add(before, build.reduce(ops.ADD, lanes.wide(result)))
+                for arg, before, result in zip(carried, state, self.body.results, strict=True)
+            ]
+
+        return build.in_chunks(as_extent(limit), self._width(varying), initial, chunk)

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+
+import zymase as zy
+from tests.ir_support import native_ir
+from tests.support import assert_like_numpy, assert_right_derivatives, wave
+from zymase.ir import ops
+from zymase.rewrite import vectorise
+
+
+def squared_differences(x):
+    total = 1.0
+    for i in range(1, len(x)):
+        for j in range(x.shape[1]):
+            total -= (x[i, j] - x[i - 1, j]) ** 2
+    return total
+
+
+def roots_by_newton(x):
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        target, root, steps = 1.01 + x[i, 0], 1.0, 0
+        while abs(root * root - target) > 1e-13:
+            root, steps = 0.5 * (root + target / root), steps + 1
+        out[i] = root * (steps > 0)
+    return np.sum(out * x[:, 1])
+
+
+def filters_each_row(x):
+    y = np.zeros_like(x)
+    for i in range(len(x)):
+        state = np.zeros(x.shape[1])
+        for j in range(1, x.shape[1]):
+            state[j] = np.tanh(state[j - 1] + x[i, j])
+        y[len(x) - 1 - i] = state * x[i]
+    return np.sum(y * x)
+
+
+def logs_of_the_positive(x):
+    total = 0.0
+    for i in range(len(x)):
+        if x[i, 2] > 0:
+            total += i * np.log(x[i, 2])
+    return total
+
+
+def adds_into_common_bins(x):
+    bins = np.zeros(3)
+    for i in range(len(x)):
+        for j in range(3):
+            bins[j] += x[i, j] * x[i, j + 1]
+    return np.sum(bins**2)
+
+
+def triangular_products(x):
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        for j in range(i):
+            out[j] += np.sin(x[i, 0] * x[j, 1])
+    return np.sum(out**2)
+
+
+def recurrence(x):
+    y = x[:, 0].copy()
+    for i in range(1, len(y)):
+        y[i] = np.sin(y[i - 1] + y[i])
+    return np.sum(y)
+
+
+def reads_its_sum(x):
+    total, out = 0.0, np.zeros(len(x))
+    for i in range(len(x)):
+        total += x[i, 0]
+        out[i] = np.sin(total)
+    return np.sum(out)
+
+
+def scales_its_sum(x):
+    total = 0.0
+    for i in range(len(x)):
+        total = np.sin(x[i, 0]) - total
+    return total
+
+
+def last_write_wins(x):
+    out = np.zeros(20)
+    for i in range(len(x)):
+        out[i // 2] = np.sin(x[i, 0])
+        out[19] = x[i, 1]
+    return np.sum(out**2)
+
+
+INDEPENDENT = [squared_differences, roots_by_newton, filters_each_row, logs_of_the_positive, adds_into_common_bins]
+DEPENDENT = [recurrence, reads_its_sum, scales_its_sum, last_write_wins]
+
+
+def has_scalar_arithmetic_in_inner_loop(block):
+    loops = [op.regions[0] for op in block.walk() if op.definition in ops.LOOPS]
+    inner = [op for body in loops if not any(each.regions for each in body.ops) for op in body.ops]
+    return any(
+        op.definition in (ops.SIN, ops.MUL, ops.TANH) and op.result.type == (np.dtype(float), ()) for op in inner
+    )
+
+
+@pytest.mark.parametrize("function", INDEPENDENT + DEPENDENT)
+def test_only_independent_iterations_become_arrays(function):
+    assert has_scalar_arithmetic_in_inner_loop(native_ir(zy.jit(function), wave(29, 14))) == (function in DEPENDENT)
+
+
+@pytest.mark.parametrize("function", [*INDEPENDENT, triangular_products, *DEPENDENT])
+@pytest.mark.parametrize("most_lanes", [12, 4096], ids=["in uneven chunks", "all at once"])
+def test_values_and_derivatives_are_kept(function, most_lanes, monkeypatch):
+    monkeypatch.setattr(vectorise, "_MOST_LANES", most_lanes)
+    monkeypatch.setattr(vectorise, "_MOST_MASKED_LANES", most_lanes)
+    assert_like_numpy(function, (wave(29, 14),))
+    assert_right_derivatives(
+        function, (wave(29, 4 if function is not squared_differences else 13),), backends=["native"]
+    )
+
+
+def test_a_run_time_count_of_trips_may_be_zero_or_negative():
+    def sines(x, n):
+        total = np.float64(0)
+        for i in range(n):
+            total += np.sin(x[i]) * x[40 - n]
+        return total
+
+    assert_like_numpy(sines, *[(wave(40), n) for n in (40, 13, 1, 0, -50)])
