@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 import scipy.special
 
 from tests.support import wave
-from zymase.ir import build, ops
+from zymase.ir import build, ops, stacks
 from zymase.ir.core import GROWING, Type, constant
 from zymase.ir.ops import Span
 
@@ -34,6 +35,8 @@ ELEMENTWISE_NAMES = {
     "round": np.rint,
     "erf": lambda x: scipy.special.erf(x).astype(x.dtype),
     "erfc": lambda x: scipy.special.erfc(x).astype(x.dtype),
+    "tgamma": lambda x: scipy.special.gamma(x).astype(x.dtype),
+    "lgamma": lambda x: np.where(np.isinf(x), np.inf, scipy.special.gammaln(x)).astype(x.dtype),
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
@@ -52,7 +55,7 @@ ELEMENTWISE_NAMES = {
 ELEMENTWISE = [
     op
     for op in vars(ops.elementwise).values()
-    if isinstance(op, ops.Elementwise) and op not in (ops.SELECT, ops.CONVERT)
+    if isinstance(op, ops.Elementwise) and op not in (ops.SELECT, ops.CONVERT, ops.POLYGAMMA)
 ]
 
 
@@ -202,4 +205,43 @@ SAMPLES = [
     Sample(ops.POSITION, lambda k: build.position(k, 5, 0), lambda k: np.arange(5)[k], (np.int64(-2),)),
     Sample(ops.CHECKED, lambda a, b: build.checked(ops.MUL, a, b), np.multiply, (np.int64(-7), np.int64(2**40))),
     Sample(ops.CALL, lambda x: build.emit(ops.CALL, x, callee=Cube()), lambda x: x**3, (wave(2, 3),)),
+]
+
+
+def calling(op, *extra, oracle, args, **attrs):
+    """Sample an op by applying it, just as it is, to the arguments and some constants."""
+    return Sample(op, lambda *xs: list(stacks.emit(op, *xs, *extra, **attrs)), oracle, args)
+
+
+def listed(function):
+    return lambda *args: list(function(*args))
+
+
+TALL = np.sin(40 * wave(6, 5))
+SQUARE, SIDES = TALL[:5] + 4 * np.eye(5), wave(5, 2)
+
+SAMPLES += [
+    calling(ops.POLYGAMMA, order=0, oracle=scipy.special.digamma, args=(wave(5),)),
+    calling(ops.CHOLESKY, oracle=lambda a: scipy.linalg.cholesky(a, lower=True), args=(SQUARE,)),
+    calling(ops.SOLVE, oracle=scipy.linalg.solve, args=(SQUARE, SIDES)),
+    calling(
+        ops.TRIANGULAR_SOLVE,
+        lower=True,
+        adjoint=True,
+        oracle=lambda a, b: np.linalg.solve(np.tril(a).conj().T, b),
+        args=(SQUARE + 1j * TALL[1:], SIDES + 1j),
+    ),
+    calling(ops.DET, oracle=np.linalg.det, args=(TALL[1:],)),
+    calling(ops.SLOGDET, oracle=listed(np.linalg.slogdet), args=(SQUARE + 1j,)),
+    calling(
+        ops.LU, oracle=lambda a: [x.astype(x.dtype.kind + "8") for x in scipy.linalg.lu_factor(a)], args=(TALL[1:],)
+    ),
+    calling(ops.EIGH, lower=False, vectors=True, oracle=lambda a: list(np.linalg.eigh(a, "U")), args=(SQUARE,)),
+    calling(ops.SVD, 5, vectors=False, full=False, oracle=scipy.linalg.svdvals, args=(TALL,)),
+    calling(ops.QR, 5, oracle=listed(np.linalg.qr), args=(TALL,)),
+    calling(ops.PINV, constant(1e-15), oracle=scipy.linalg.pinv, args=(TALL,)),
+    calling(ops.SORT, kind="quicksort", ranks=None, oracle=np.sort, args=(TALL,)),
+    calling(ops.ARGSORT, kind="stable", ranks=None, oracle=np.argsort, args=(TALL,)),
+    calling(ops.FFT, size=5, inverse=False, real=True, oracle=np.fft.rfft, args=(TALL,)),
+    calling(ops.FFT, size=8, inverse=True, real=True, oracle=lambda x: 8 * np.fft.irfft(x), args=(TALL + 1j,)),
 ]

@@ -12,6 +12,7 @@ from zymase.ir.core import Block, DType, Op, OpDef, Type, Value
 from zymase.ir.ops import Span
 from zymase.ir.ops.table import extents
 from zymase.llvm import blas
+from zymase.native import small_matrices
 from zymase.native.overlays import joins_lazily, overlay
 
 UNSET = OpDef("unset", lambda *sizes, dtype: Type(dtype, extents(sizes)), None)
@@ -30,6 +31,9 @@ class _Expander(Copier):
         rule = _RULES.get(op.definition) or (_COMPLEX_RULES.get(op.definition) if on_complex else None)
         if rule:
             self.new[op.result] = rule(*self.all(op.operands), **op.attrs)
+        elif small_matrices.is_small(op):
+            types = [self.type(result.type) for result in op.results]
+            self.bind(op.results, small_matrices.spell_out(op, self.all(op.operands), types))
         else:
             super().copy_op(op)
 

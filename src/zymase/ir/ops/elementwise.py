@@ -141,7 +141,7 @@ HYPOT = _libm("hypot", np.hypot, "f")
 ERF = _libm("erf", _special("erf"), "f")
 ERFC = _libm("erfc", _special("erfc"), "f")
 GAMMA = _libm("tgamma", _special("gamma"), "f")
-LGAMMA = _libm("lgamma", _special("gammaln"), "f")
+LGAMMA = _libm("lgamma", lambda x: np.where(np.isinf(x), abs(x), _special("gammaln")(x)), "f")
 
 AND = _define("and", np.bitwise_and, _BITS)
 OR = _define("or", np.bitwise_or, _BITS)

@@ -1,0 +1,198 @@
+"""Spells out the factorisations of small real matrices in scalar ops, as a call of LAPACK would cost far more.
+
+Elimination pivots as LAPACK does. A matrix that is singular to within rounding is left to LAPACK after all,
+so that an error is raised exactly when NumPy raises one.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from zymase.ir import build, ops, stacks
+from zymase.ir.build import absolute, both, div, lt, mul, neg, select, sub
+from zymase.ir.core import Op, OpDef, Type, Value
+from zymase.ir.ops import Span
+
+Vector: TypeAlias = list[Value]
+Matrix: TypeAlias = list[Vector]
+
+LARGEST_SIZE = 4
+_LEAST_PIVOT = 1e-12  # As a share of what the pivot was computed from.
+
+
+def is_small(op: Op) -> bool:
+    if op.definition not in _RULES:
+        return False
+    a = op.operands[0]
+    return a.dtype.kind == "f" and a.shape[-1] in range(1, LARGEST_SIZE + 1)
+
+
+def spell_out(op: Op, operands: Sequence[Value], types: Sequence[Type]) -> Sequence[Value]:
+    """Emit the results of `op`, which have `types`, for one matrix at a time."""
+    if operands[0].rank == 2:
+        return _RULES[op.definition](*operands, **op.attrs)
+
+    def step(k: Value, *results: Value) -> list[Value]:
+        one = [stacks.part(x, Span(k), 0) for x in operands]
+        parts = spell_out(op, one, [Type(dtype, shape[1:]) for dtype, shape in types])
+        return [build.update(x, part, build.along(x.shape, 0, Span(k))) for x, part in zip(results, parts, strict=True)]
+
+    return build.loop(operands[0].shape[0], list(map(build.zeros, types)), step)
+
+
+def _element(x: Value, *index: int | Value) -> Value:
+    """Read an element in double precision, in which NumPy factorises every matrix."""
+    return build.convert(build.read(x, tuple(map(Span, index))), float)
+
+
+def _elements(a: Value) -> Matrix:
+    size = a.shape[0]
+    assert isinstance(size, int)
+    return [[_element(a, i, j) for j in range(size)] for i in range(size)]
+
+
+def _with_column(x: Value, j: int | Value, column: Vector, first: int = 0) -> Value:
+    for i, element in enumerate(column, first):
+        x = build.update(x, build.convert(element, x.dtype), (Span(i), Span(j)))
+    return x
+
+
+def _by_column(b: Value, size: int, solve: Callable[[Vector], Vector]) -> list[Value]:
+    def step(j: Value, x: Value) -> list[Value]:
+        return [_with_column(x, j, solve([_element(b, i, j) for i in range(size)]))]
+
+    return list(build.loop(b.shape[1], [build.zeros(b.type)], step))
+
+
+def _less_products(start: Value, a: Sequence[Value], b: Sequence[Value]) -> Value:
+    return functools.reduce(sub, map(mul, a, b), start)
+
+
+def _substitute(a: Matrix, b: Vector, *, lower: bool) -> Vector:
+    if not lower:
+        return _substitute([row[::-1] for row in a[::-1]], b[::-1], lower=True)[::-1]
+    x: Vector = []
+    for i, row in enumerate(a):
+        x.append(div(_less_products(b[i], row, x), row[i]))
+    return x
+
+
+class _Elimination:
+    """Gaussian elimination. `upper` ends up triangular, and `apply` does the same steps to a vector."""
+
+    def __init__(self, a: Matrix) -> None:
+        self.swaps: dict[tuple[int, int], Value] = {}
+        self.factors: dict[tuple[int, int], Value] = {}
+        columns = [list(column) for column in zip(*a, strict=True)]
+        for k, column in enumerate(columns):
+            self._choose_step(k, column)
+            for later in columns[k + 1 :]:
+                self._step(k, later)
+        self.upper = [list(row) for row in zip(*columns, strict=True)]
+        self.pivots = [column[k] for k, column in enumerate(columns)]
+
+    def _choose_step(self, k: int, column: Vector) -> None:
+        for i in range(k + 1, len(column)):
+            self.swaps[k, i] = lt(absolute(column[k]), absolute(column[i]))
+            self._swap(k, i, column)
+        # Below a pivot of zero there are only zeros, or NaN.
+        pivot = select(build.eq(column[k], 0), 1, column[k])
+        self.factors.update(((k, i), div(column[i], pivot)) for i in range(k + 1, len(column)))
+
+    def _swap(self, k: int, i: int, x: Vector) -> None:
+        x[k], x[i] = select(self.swaps[k, i], x[i], x[k]), select(self.swaps[k, i], x[k], x[i])
+
+    def _step(self, k: int, x: Vector) -> None:
+        for i in range(k + 1, len(x)):
+            self._swap(k, i, x)
+        for i in range(k + 1, len(x)):
+            x[i] = sub(x[i], mul(self.factors[k, i], x[k]))
+
+    def apply(self, x: Vector) -> Vector:
+        for k in range(len(x)):
+            self._step(k, x)
+        return x
+
+    def signed(self, x: Value) -> Value:
+        for swapped in self.swaps.values():
+            x = select(swapped, neg(x), x)
+        return x
+
+
+def _unless_singular(
+    pivots: Vector, scales: Vector, inline: Callable[[], list[Value]], definition: OpDef, *operands: Value
+) -> Sequence[Value]:
+    regular = functools.reduce(both, map(lt, (mul(scale, _LEAST_PIVOT) for scale in scales), pivots))
+    return build.branch(regular, inline, lambda: [build.emit(definition, *operands)])
+
+
+def _solve(a: Value, b: Value) -> Sequence[Value]:
+    rows = _elements(a)
+    steps = _Elimination(rows)
+    scales = [functools.reduce(build.maximum, map(absolute, column)) for column in zip(*rows, strict=True)]
+
+    def inline() -> list[Value]:
+        return _by_column(b, len(rows), lambda x: _substitute(steps.upper, steps.apply(x), lower=False))
+
+    return _unless_singular(list(map(absolute, steps.pivots)), scales, inline, ops.SOLVE, a, b)
+
+
+def _triangular_solve(a: Value, b: Value, *, lower: bool, adjoint: bool) -> Sequence[Value]:
+    rows = _elements(stacks.transpose(a) if adjoint else a)
+    return _by_column(b, len(rows), lambda x: _substitute(rows, x, lower=lower != adjoint))
+
+
+def _cholesky(a: Value) -> Sequence[Value]:
+    rows = _elements(a)
+    factor: Matrix = [[] for _ in rows]
+    pivots = []
+    for j, i in itertools.combinations_with_replacement(range(len(rows)), 2):
+        rest = _less_products(rows[i][j], factor[i], factor[j][:j])
+        pivots += [rest] * (i == j)
+        factor[i].append(build.sqrt(rest) if i == j else div(rest, factor[j][j]))
+
+    def inline() -> list[Value]:
+        result = build.zeros(a.type)
+        for j in range(len(rows)):
+            result = _with_column(result, j, [row[j] for row in factor[j:]], j)
+        return [result]
+
+    return _unless_singular(pivots, [absolute(row[k]) for k, row in enumerate(rows)], inline, ops.CHOLESKY, a)
+
+
+def _determinant(a: Value) -> Sequence[Value]:
+    steps = _Elimination(_elements(a))
+    product = steps.signed(functools.reduce(mul, steps.pivots))
+    singular = functools.reduce(build.either, (build.eq(pivot, 0) for pivot in steps.pivots))
+    # LAPACK's logarithms can hold a product that overflows or underflows on the way.
+    in_range = both(lt(1e-290, absolute(product)), lt(absolute(product), np.inf))
+    return build.branch(
+        build.either(singular, in_range),
+        lambda: [build.convert(select(singular, 0, product), a.dtype)],
+        lambda: [build.emit(ops.DET, a)],
+    )
+
+
+def _log_determinant(a: Value) -> Sequence[Value]:
+    steps = _Elimination(_elements(a))
+    sign = steps.signed(functools.reduce(mul, (build.apply(ops.COPYSIGN, 1, pivot) for pivot in steps.pivots)))
+    size = functools.reduce(build.add, (build.log(absolute(pivot)) for pivot in steps.pivots))
+    return build.branch(
+        lt(absolute(size), np.inf),
+        lambda: [build.convert(x, a.dtype) for x in (sign, size)],
+        lambda: stacks.emit(ops.SLOGDET, a),
+    )
+
+
+_RULES: dict[OpDef, Callable[..., Sequence[Value]]] = {
+    ops.SOLVE: _solve,
+    ops.TRIANGULAR_SOLVE: _triangular_solve,
+    ops.CHOLESKY: _cholesky,
+    ops.DET: _determinant,
+    ops.SLOGDET: _log_determinant,
+}

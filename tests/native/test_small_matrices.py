@@ -1,0 +1,37 @@
+import itertools
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+import zymase as zy
+from tests.support import assert_like_numpy, assert_same
+
+NATIVE = ("native",)
+
+
+def everything(a, b):
+    positive = a @ a.mT + np.eye(a.shape[-1], dtype=a.dtype)
+    solves = [scipy.linalg.solve_triangular(positive, b, trans, lower) for trans, lower in ((0, 0), (1, 0), (0, 1))]
+    return np.linalg.solve(a, b), np.linalg.det(a), np.linalg.slogdet(a), np.linalg.cholesky(positive), solves
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(1, float), (2, np.float32), (3, float), (4, float)])
+def test_every_order_of_pivots_is_right_without_lapack(size, dtype, monkeypatch):
+    rng = np.random.default_rng(size)
+    dominant = np.diag(rng.choice([-2, 3], size)) + np.triu(rng.uniform(-1, 1, (size, size)), -1)
+    a = np.array([dominant[list(order)] for order in itertools.permutations(range(size))], dtype)
+    b = rng.normal(size=(len(a), size, 2)).astype(dtype)
+    compiled, want = zy.jit(everything, backend="native"), everything(a, b)
+    monkeypatch.setattr("zymase.native.callouts.evaluate", None)
+    assert_same(compiled(a, b), want)
+
+
+def test_determinants_of_singular_huge_and_undefined_matrices():
+    matrices = [np.zeros((3, 3)), np.ones((3, 3)), np.diag([1e200, -1e200, 1e-200]), np.diag([1, np.nan, 2])]
+    assert_like_numpy(lambda a: (np.linalg.det(a), np.linalg.slogdet(a)), (np.array(matrices),), backends=NATIVE)
+
+
+def test_a_nearly_singular_matrix_gets_lapacks_own_answer():
+    a = np.array([[1, 2], [1, 2 + 1e-14]])
+    np.testing.assert_array_equal(zy.jit(np.linalg.inv, backend="native")(a), np.linalg.inv(a))
