@@ -19,8 +19,15 @@ FUNCTIONS: dict[object, Implementation] = {}
 METHODS: dict[str, Implementation] = {}
 PROPERTIES: dict[str, Implementation] = {}
 
-# SciPy is slow to import, so the implementations of each package wait until the user's code has imported it.
-_ON_DEMAND = {"scipy.fft": "scipy_fft", "scipy.linalg": "scipy_linalg"}
+# These packages are slow to import, so their implementations wait until the user's code has imported them.
+_ON_DEMAND = {
+    "numpy.random": "draws",
+    "scipy._lib._array_api": "scipy_shims",
+    "scipy.fft": "scipy_fft",
+    "scipy.linalg": "scipy_linalg",
+    "scipy.sparse": "scipy_sparse",
+    "scipy.special": "scipy_special",
+}
 
 
 def implements(*functions: object, method: str = "", attribute: str = "") -> Callable[[_F], _F]:
@@ -38,12 +45,18 @@ def implements(*functions: object, method: str = "", attribute: str = "") -> Cal
     return register
 
 
+def load_all() -> None:
+    """Complete the table, however slow that is."""
+    for module in _ON_DEMAND.values():
+        importlib.import_module(f"zymase.trace.library.{module}")
+
+
 def load_for(function: object) -> None:
-    """Make sure that the table is complete for `function`."""
-    if isinstance(function, np.ufunc) or str(getattr(function, "__module__", "")).startswith("scipy"):
-        for package, module in _ON_DEMAND.items():
-            if package in sys.modules:
-                importlib.import_module(f"zymase.trace.library.{module}")
+    """Make sure that the table is complete for `function`. SciPy's ufuncs do not tell where they are from."""
+    home = str(getattr(function, "__module__", ""))
+    if function not in FUNCTIONS and (isinstance(function, np.ufunc) or home.startswith(("scipy", "numpy.random"))):
+        for package in filter(sys.modules.__contains__, _ON_DEMAND):
+            importlib.import_module(f"zymase.trace.library.{_ON_DEMAND[package]}")
 
 
 def name_of(function: object) -> str:
@@ -65,8 +78,7 @@ def run(name: object, implementation: Implementation, args: tuple[Any, ...], kwa
 
 def dispatch(function: object, /, *args: Any, **kwargs: Any) -> Any:
     """Call the traced form of a function."""
-    if function not in FUNCTIONS:
-        load_for(function)
+    load_for(function)
     if function not in FUNCTIONS:
         refuse(f"{name_of(function)} is not supported on traced values; write it with functions that are")
     return run(function, FUNCTIONS[function], args, kwargs)

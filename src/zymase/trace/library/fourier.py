@@ -12,7 +12,7 @@ from zymase.ir import build, ops, stacks
 from zymase.ir.core import Value
 from zymase.trace.library.ufuncs import deliver
 from zymase.trace.operands import as_array, axis_from, is_scalar
-from zymase.trace.table import dispatch, implements
+from zymase.trace.table import Implementation, dispatch, implements
 from zymase.trace.values import Array, python_int
 
 # The power of the size by which each `norm` divides a forward transform. The inverse takes the rest.
@@ -87,7 +87,7 @@ def _shift(x: Any, axes: Any = None, *, sign: int) -> Array:
     return as_array(np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], list(axes)))
 
 
-TRANSFORMS = {
+TRANSFORMS: dict[str, Implementation] = {
     **{name: transform.one_axis for name, transform in _PLAIN.items()},
     **{f"{name}2": transform.two_axes for name, transform in _PLAIN.items()},
     **{f"{name}n": transform.many_axes for name, transform in _PLAIN.items()},
@@ -95,7 +95,7 @@ TRANSFORMS = {
     "ihfft": Transform(inverse=True, real=True, hermitian=True).one_axis,
 }
 
-HELPERS = {
+HELPERS: dict[str, Implementation] = {
     "fftfreq": functools.partial(_frequencies, half=False),
     "rfftfreq": functools.partial(_frequencies, half=True),
     "fftshift": functools.partial(_shift, sign=1),

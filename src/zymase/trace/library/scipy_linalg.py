@@ -5,20 +5,24 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 from numpy.linalg import LinAlgError
 
-from zymase.ir import build, stacks
-from zymase.ir.core import Value
-from zymase.trace.context import require
-from zymase.trace.library import linalg
+from zymase.ir import build, ops, stacks
+from zymase.ir.core import INDEX, Value
+from zymase.trace.context import refuse, require
+from zymase.trace.library import linalg, norms
+from zymase.trace.library.indexing import checked_positions
 from zymase.trace.library.linalg import solution, system
-from zymase.trace.operands import as_array, value_of
+from zymase.trace.operands import as_array, stretch, value_of
+from zymase.trace.python import pure
 from zymase.trace.table import implements
-from zymase.trace.values import array_or_scalar
+from zymase.trace.values import array_or_scalar, new_array, scalar
 
 
 def _require_finite(x: Any) -> None:
@@ -61,3 +65,170 @@ def _solve_triangular(
     require(build.ne(stacks.diagonal(a), 0), LinAlgError, "singular matrix: there is a zero on the diagonal")
     trans = trans if isinstance(trans, str) else int(trans)
     return array_or_scalar(solution(_solve_triangle(*system(a, b), trans, lower=bool(lower)), b))
+
+
+def _transposed(a: Value, transposed: Any) -> Value:
+    return stacks.transpose(a) if transposed else a
+
+
+def _solve_with_cholesky(factor: Value, b: Value, *, lower: bool) -> Value:
+    half = stacks.solve_triangular(factor, b, lower=lower, adjoint=not lower)
+    return stacks.solve_triangular(factor, half, lower=lower, adjoint=lower)
+
+
+def _assumed(a: Value, structure: Any, *, lower: bool) -> Value:
+    """Return the matrix that SciPy takes `a` for, when it is told to assume a structure."""
+    if structure in ("her", "hermitian", "pos", "positive definite"):
+        a = stacks.hermitian(a, lower=lower)
+        if structure.startswith("pos"):
+            linalg.cholesky(a, upper=False)  # This raises unless the matrix is positive definite.
+        return a
+    if structure in ("sym", "symmetric"):
+        return build.add(
+            stacks.triangle(a, lower=lower), stacks.transpose(stacks.triangle(a, lower=lower, strict=True))
+        )
+    if structure in ("lower triangular", "upper triangular"):
+        return stacks.triangle(a, lower=structure.startswith("lower"))
+    if structure not in (None, "gen", "general"):
+        refuse(f"assume_a={structure!r} is not supported; leave it out")
+    return a
+
+
+@implements(scipy.linalg.solve)
+def _solve(
+    a: Any,
+    b: Any,
+    lower: Any = False,
+    overwrite_a: Any = False,
+    overwrite_b: Any = False,
+    check_finite: Any = True,
+    assume_a: Any = None,
+    transposed: Any = False,
+) -> Any:
+    a, b = _operands(a, b, check_finite=check_finite)
+    if transposed and (a.dtype.kind == "c" or assume_a not in (None, "gen", "general")):
+        refuse("transposed=True is supported only for general real matrices; pass a.T instead")
+    if assume_a in ("pos", "positive definite"):
+        x = _solve_with_cholesky(*system(linalg.cholesky(a, upper=not lower), b), lower=bool(lower))
+    else:
+        x = build.emit(ops.SOLVE, *system(_transposed(_assumed(a, assume_a, lower=bool(lower)), transposed), b))
+    return array_or_scalar(solution(x, b))
+
+
+@implements(scipy.linalg.inv)
+def _inv(
+    a: Any, overwrite_a: Any = False, check_finite: Any = True, *, assume_a: Any = None, lower: Any = False
+) -> Any:
+    (x,) = _operands(a, check_finite=check_finite)
+    return array_or_scalar(stacks.inverse(_assumed(x, assume_a, lower=bool(lower))))
+
+
+@implements(scipy.linalg.det)
+def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    (x,) = _operands(a, check_finite=check_finite)
+    return array_or_scalar(build.emit(ops.DET, build.convert(x, np.result_type(x.dtype, float))))
+
+
+@implements(scipy.linalg.norm)
+def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True) -> Any:
+    a = as_array(a)
+    if check_finite:
+        _require_finite(a)
+    ord = ord if ord is None or isinstance(ord, str) else float(ord)
+    if type(scipy.linalg.norm(np.ones((2,) * a.ndim, a.dtype), ord, axis, keepdims)) is not float:
+        return norms.norm(a, ord, axis, keepdims)
+    # SciPy takes the plain cases to BLAS or LAPACK, which avoid overflow and give a Python float.
+    largest = np.max(abs(a), initial=0)
+    unit = np.where((largest > 0) & np.isfinite(largest), largest, 1)
+    return scalar(value_of(unit * norms.norm(a / unit, ord), np.dtype(float)), python=True)
+
+
+@implements(scipy.linalg.cholesky)
+def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    return array_or_scalar(linalg.cholesky(*_operands(a, check_finite=check_finite), upper=not lower))
+
+
+@implements(scipy.linalg.cho_factor)
+def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    (x,) = _operands(a, check_finite=check_finite)
+    if x.rank > 2:
+        refuse("scipy.linalg.cho_factor is supported on one matrix at a time; use scipy.linalg.cholesky")
+    factor = linalg.cholesky(x, upper=not lower)
+    # What the other triangle holds, and the type of the flag, differ between versions of SciPy.
+    sample, flag = scipy.linalg.cho_factor(np.eye(2) + 1, bool(lower))
+    rest = stacks.triangle(x, lower=not lower, strict=True)
+    return array_or_scalar(build.add(factor, rest) if sample.all() else factor), pure.absorb(flag)
+
+
+@implements(scipy.linalg.cho_solve)
+def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+    factor, lower = c_and_lower
+    factor, b = _operands(factor, b, check_finite=check_finite)
+    return array_or_scalar(solution(_solve_with_cholesky(*system(factor, b), lower=bool(lower)), b))
+
+
+@implements(scipy.linalg.lu_factor)
+def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
+    if as_array(a).ndim > 1 and as_array(a).extents[-1] != as_array(a).extents[-2]:
+        refuse("scipy.linalg.lu_factor is supported on square matrices only")
+    factors, swaps = stacks.emit(ops.LU, *_operands(a, check_finite=check_finite))
+    return array_or_scalar(factors), array_or_scalar(build.convert(swaps, scipy.linalg.lu_factor(np.eye(1))[1].dtype))
+
+
+@implements(scipy.linalg.lu_solve)
+def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True) -> Any:
+    if check_finite:
+        _require_finite(b)
+    factors, b = _operands(lu_and_piv[0], b, check_finite=False)
+    swaps = stretch(checked_positions(value_of(lu_and_piv[1], INDEX), factors.shape[-1], 0), factors.shape[:-1])
+    (factors, x), trans = system(factors, b), int(trans)
+    order, lower = stretch(stacks.row_order(swaps), factors.shape[:-1]), stacks.unit_lower(factors)
+    if trans == 0:
+        x = _solve_triangle(factors, _solve_triangle(lower, stacks.take(x, order), 0, lower=True), 0, lower=False)
+    else:
+        x = _solve_triangle(lower, _solve_triangle(factors, x, trans, lower=False), trans, lower=True)
+        x = stacks.take(x, stacks.argsort(order))
+    return array_or_scalar(solution(x, b))
+
+
+_PADE_DEGREE = 13
+_PADE = [math.comb(_PADE_DEGREE, k) / math.perm(2 * _PADE_DEGREE, k) for k in range(_PADE_DEGREE + 1)]
+_PADE_REACH = 4.25  # Up to this size, the approximant is right to double precision (Al-Mohy and Higham, 2009).
+
+
+def _halvings(a: Any) -> Any:
+    """Count how often to halve a matrix. The roots of its powers' norms ask for less than its own norm does."""
+    second = a @ a
+    fourth = second @ second
+    first, root4, root6 = (
+        norms.norm(x, 1, (-2, -1)) ** (1 / k) for k, x in ((1, a), (4, fourth), (6, fourth @ second))
+    )
+    count = np.ceil(np.log2(np.fmin(first, np.maximum(root4, root6)) / _PADE_REACH))
+    return np.where(np.isfinite(count) & (count > 0), count, 0)[..., None, None]
+
+
+@implements(scipy.linalg.expm)
+def _expm(A: Any) -> Any:
+    """Halve the matrix until a Padé approximant fits, then square the result as often."""
+    a = as_array(A)
+    a = a.reshape(1, 1) if a.ndim < 2 and a.size == 1 else a
+    dtype = a.dtype if a.dtype.kind in "fc" else np.dtype(float)
+    x = linalg.square(linalg.matrices(a, np.result_type(dtype, float)))
+    halvings = _halvings(new_array(x))
+    small = new_array(x) * 2.0**-halvings
+    powers = [new_array(stacks.identity(x.type)), small @ small]
+    powers += [powers[1] @ powers[1], powers[1] @ powers[1] @ powers[1]]
+
+    def in_squares(coefficients: list[float]) -> Any:
+        low, high = (sum(map(operator.mul, *pair)) for pair in ((coefficients, powers), (coefficients[4:], powers[1:])))
+        return low + powers[3] @ high
+
+    even, odd = in_squares(_PADE[::2]), small @ in_squares(_PADE[1::2])
+    remaining = stretch(value_of(halvings, INDEX), x.shape)
+
+    def squared(k: Value, power: Value) -> list[Value]:
+        return [build.select(build.lt(k, remaining), build.matmul(power, power), power)]
+
+    start = build.emit(ops.SOLVE, value_of(even - odd), value_of(even + odd))
+    (power,) = build.loop(build.reduce(ops.MAX, remaining), [start], squared)
+    return array_or_scalar(build.convert(power, np.result_type(dtype, np.float32)))

@@ -102,7 +102,9 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, perio
         raise TypeError("Cannot cast the complex sample points of interp to float64")
     if fp.dtype.kind == "c":
         real, imag = (
-            _interp(x, xp, part(fp), *(end if end is None else part(end) for end in (left, right)), period)
+            _interp(
+                x, xp, part(fp), None if left is None else part(left), None if right is None else part(right), period
+            )
             for part in (np.real, np.imag)
         )
         return array_or_scalar(build.apply(ops.COMPLEX, value_of(real), value_of(imag)))
@@ -155,9 +157,9 @@ def _bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -
         return as_array(np.histogram_bin_edges(nothing, bins, range))
     # NumPy computes the edges, since a change in the last bit of one would move samples between bins.
     ends = nothing if range is not None else np.stack([a.min(), a.max()]) if a.size else nothing
-    stand_in = None if range is None else [np.asarray(k, result_dtype(a, end))[()] for k, end in enumerate(range)]
+    stand_in: Any = None if range is None else [np.asarray(k, result_dtype(a, end))[()] for k, end in enumerate(range)]
     like = np.histogram_bin_edges(nothing, bins, stand_in)
-    return new_array(*host.call(_even_edges, (ends, bins, range), {}, [Type(like.dtype, like.shape)]))
+    return new_array(host.call(_even_edges, (ends, bins, range), {}, [Type(like.dtype, like.shape)])[0])
 
 
 @implements(np.histogram)

@@ -46,7 +46,7 @@ def _unique(
     equal_nan: Any = True,
     sorted: Any = True,
 ) -> Any:
-    a = as_array(ar)
+    a: Any = as_array(ar)
     if a.dtype.kind == "c":
         refuse("np.unique of complex numbers is not supported; use their real and imaginary parts as two columns")
     axis = None if axis is None else axis_from(axis, a.ndim)
@@ -72,7 +72,7 @@ def _unique(
         extras.append(ends - firsts)
     if not sorted and not extras and items.ndim == 1 and a.dtype.kind != "f":
         # NumPy takes these from a hash table, in an order that only it knows.
-        return new_array(*host.call(_in_hash_order, (items, equal_nan), {}, [values.read().type]))
+        return new_array(host.call(_in_hash_order, (items, equal_nan), {}, [values.read().type])[0])
     return (values, *extras) if extras else values
 
 

@@ -1,0 +1,172 @@
+"""Products of a sparse matrix with a dense array.
+
+A sparse matrix is a plain object, so its index and data arrays are traced like any other fields. Here are
+the methods that would otherwise lead into SciPy's compiled code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from zymase.ir import build, ops
+from zymase.ir.core import BOOL, INDEX, Extent, Shape, Type, Value
+from zymase.ir.ops import Span
+from zymase.trace.context import refuse, require
+from zymase.trace.library.indexing import checked_positions
+from zymase.trace.operands import as_array, is_scalar, result_dtype, shape_from, value_of, with_shape
+from zymase.trace.table import FUNCTIONS, dispatch
+from zymase.trace.values import new_array, python_int
+
+_TRANSPOSED_FORMATS = {"csr": "csc", "csc": "csr", "coo": "coo", "dia": "dia"}
+_CLASSES = [getattr(scipy.sparse, f"{name}_{kind}") for name in _TRANSPOSED_FORMATS for kind in ("array", "matrix")]
+_MALFORMED = "the indices of this sparse matrix do not fit its shape and its data"
+
+
+def _method(*names: str) -> Callable[[Any], Any]:
+    def register(implementation: Any) -> Any:
+        FUNCTIONS.update((getattr(cls, name), implementation) for cls in _CLASSES for name in names)
+        return implementation
+
+    return register
+
+
+def _shape(matrix: Any) -> Shape:
+    if type(matrix) not in _CLASSES or len(matrix.shape) != 2:
+        refuse(f"this {type(matrix).__name__} is not supported; pass a two-dimensional one after .tocsr()")
+    return shape_from(matrix.shape)
+
+
+def _changed(matrix: Any, cls: type | None = None, **fields: Any) -> Any:
+    result: Any = object.__new__(cls or type(matrix))
+    vars(result).update(vars(matrix), **fields)
+    return result
+
+
+def _row(x: Value, k: Extent) -> ops.Window:
+    return build.along(x.shape, 0, Span(k))
+
+
+def _compressed_product(matrix: Any, data: Value, x: Value, zeros: Value) -> Value:
+    starts, indices, by_rows = matrix.indptr.read(), matrix.indices.read(), matrix.format == "csr"
+    lines, across = (zeros.shape[0], x.shape[0])[:: 1 if by_rows else -1]
+    starts = with_shape(starts, (build.total(lines, 1),), _MALFORMED)
+    stored = build.least(data.shape[0], indices.shape[0])
+
+    def line(i: Value, result: Value) -> list[Value]:
+        first, last = (build.convert(build.read(starts, (Span(build.total(i, k)),)), INDEX) for k in (0, 1))
+        require(build.both(build.le(0, first), build.le(last, stored)), ValueError, _MALFORMED)
+
+        def entry(k: Value, total: Value) -> list[Value]:
+            place = (Span(build.add(first, k)),)
+            j = build.convert(build.read(indices, place), INDEX)
+            require(build.both(build.le(0, j), build.lt(j, across)), ValueError, _MALFORMED)
+            term = build.mul(build.read(data, place), build.read(x, _row(x, j if by_rows else i)))
+            return [build.add(total, term) if by_rows else build.accumulate(total, term, _row(total, j))]
+
+        start = build.zeros(Type(x.dtype, x.shape[1:])) if by_rows else result
+        (total,) = build.loop(build.sub(last, first), [start], entry)
+        return [build.update(result, total, _row(result, i)) if by_rows else total]
+
+    return build.loop(lines, [zeros], line)[0]
+
+
+def _coordinate_product(matrix: Any, data: Value, x: Value, zeros: Value) -> Value:
+    rows, columns = (
+        checked_positions(with_shape(matrix.coords[axis].read(), data.shape, _MALFORMED), like.shape[0], axis)
+        for axis, like in enumerate((zeros, x))
+    )
+    picked = build.gather(x, [columns])
+    return build.scatter(zeros, build.mul(build.broadcast(data, picked.shape, [0]), picked), [rows], ops.ADD)
+
+
+def _diagonal_product(matrix: Any, data: Value, x: Value, zeros: Value) -> Value:
+    offsets = with_shape(value_of(matrix.offsets, INDEX), data.shape[:1], _MALFORMED)
+    width = build.least(data.shape[1], x.shape[0])
+
+    def diagonal(k: Value, result: Value) -> list[Value]:
+        offset = build.read(offsets, (Span(k),))
+        first = build.least(build.greatest(offset, 0), width)
+        size = build.greatest(build.difference(build.least(build.total(zeros.shape[0], offset), width), first), 0)
+        columns, rows = (
+            Span(first, size, 1),
+            Span(build.least(build.greatest(build.neg(offset), 0), zeros.shape[0]), size, 1),
+        )
+        part = build.read(x, build.along(x.shape, 0, columns))
+        term = build.mul(build.broadcast(build.read(data, (Span(k), columns)), part.shape, [0]), part)
+        return [build.accumulate(result, term, build.along(zeros.shape, 0, rows))]
+
+    return build.loop(offsets.shape[0], [zeros], diagonal)[0]
+
+
+_PRODUCTS = {
+    "csr": _compressed_product,
+    "csc": _compressed_product,
+    "coo": _coordinate_product,
+    "dia": _diagonal_product,
+}
+
+
+def _dense(other: Any) -> Any:
+    if scipy.sparse.issparse(other) or as_array(other).ndim > 2:
+        refuse("a sparse matrix can be multiplied only by a dense vector or matrix in compiled code")
+    if not as_array(other).ndim:
+        raise ValueError("Scalar operands are not allowed, use '*' instead")
+    return as_array(other)
+
+
+@_method("__matmul__")
+def _product(matrix: Any, other: Any) -> Any:
+    (rows, columns), other = _shape(matrix), _dense(other)
+    dtype = result_dtype(matrix.data, other)
+    dtype = np.dtype(np.float32) if dtype == np.float16 else dtype
+    data, x = (value_of(y, INDEX if dtype == BOOL else dtype) for y in (matrix.data, other))
+    x = with_shape(x, (columns, *x.shape[1:]), "matmul: dimension mismatch")
+    zeros = build.zeros(Type(x.dtype, (rows, *x.shape[1:])))
+    return new_array(build.convert(_PRODUCTS[matrix.format](matrix, data, x, zeros), dtype))
+
+
+@_method("__rmatmul__")
+def _reflected_product(matrix: Any, other: Any) -> Any:
+    return _product(_transpose(matrix), _dense(other).T).T
+
+
+@_method("transpose")
+def _transpose(self: Any, axes: Any = None, copy: Any = False) -> Any:
+    rows, columns = _shape(self)
+    if axes not in (None, (1, 0)):
+        raise ValueError("a sparse matrix can only swap its two axes")
+    fields = {name: dispatch(np.copy, x) for name, x in vars(self).items() if copy and hasattr(x, "dtype")}
+    if self.format == "coo":
+        fields.update(coords=tuple(x.copy() if copy else x for x in self.coords[::-1]), has_canonical_format=False)
+    if self.format == "dia":
+        # Each diagonal is stored by column, so it slides by its offset.
+        sources = dispatch(np.arange, python_int(rows)) + self.offsets[:, None]
+        stored = (sources >= 0) & (sources < self.data.shape[1])
+        moved = self.data[dispatch(np.arange, self.offsets.shape[0])[:, None], np.where(stored, sources, 0)]
+        fields.update(data=np.where(stored, moved, np.zeros((), moved.dtype)), offsets=-self.offsets)
+    cls = getattr(scipy.sparse, _TRANSPOSED_FORMATS[self.format] + type(self).__name__[3:])
+    return _changed(self, cls, _shape=(python_int(columns), python_int(rows)), **fields)
+
+
+def _scaled(matrix: Any, factor: Any) -> Any:
+    _shape(matrix)
+    if scipy.sparse.issparse(factor) or as_array(factor).ndim:
+        refuse("a sparse array can be scaled only by a number in compiled code; use @ for a matrix product")
+    return _changed(matrix, data=matrix.data * factor)
+
+
+def _times(product: Callable[[Any, Any], Any], matrix: Any, other: Any) -> Any:
+    """For the matrix classes, and for them alone, `*` is the matrix product."""
+    is_product = isinstance(matrix, scipy.sparse.spmatrix) and not is_scalar(other)
+    return product(matrix, other) if is_product else _scaled(matrix, other)
+
+
+_method("__mul__")(lambda matrix, other: _times(_product, matrix, other))
+_method("__rmul__")(lambda matrix, other: _times(_reflected_product, matrix, other))
+_method("dot")(lambda matrix, other: _scaled(matrix, other) if is_scalar(other) else _product(matrix, other))
+_method("__truediv__")(lambda matrix, other: _scaled(matrix, 1.0 / other))
+_method("__neg__")(lambda matrix: _scaled(matrix, -1))

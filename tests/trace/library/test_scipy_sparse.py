@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+import scipy.sparse
+
+import zymase as zy
+from tests.support import assert_right_derivatives, assert_same, wave
+
+DENSE = np.where(abs(wave(4, 5)) > 0.6, wave(4, 5), 0) * [[1], [0], [1], [1]]
+GLOBAL = scipy.sparse.csr_matrix(DENSE)
+CLASSES = ["csr_array", "csc_matrix", "coo_array", "dia_matrix"]
+
+
+def products(a, x, y):
+    return a @ x, y @ a, a.T @ y, a.dot(np.outer(x, y)), 2.5 * a @ x, -a.transpose().T / 3 @ x
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_products_match_scipy_for_each_new_matrix(name, backend):
+    compiled = zy.jit(products, backend=backend)
+    for dense in (DENSE, DENSE[::-1, ::-1]):
+        args = getattr(scipy.sparse, name)(dense), wave(5), wave(4)
+        assert_same(compiled(*args), products(*args))
+
+
+@pytest.mark.parametrize("dtypes", [(int, np.float32), (np.float32, np.float32), (bool, bool), (float, complex)])
+def test_dtypes_are_promoted_as_in_scipy(dtypes, backend):
+    a, x = scipy.sparse.csr_array((3 * DENSE).astype(dtypes[0])), wave(5).astype(dtypes[1])
+    assert_same(zy.jit(lambda a, x: a @ x, backend=backend)(a, x), a @ x)
+
+
+def test_a_captured_matrix_is_read_again_on_each_call(backend):
+    a = GLOBAL.copy()
+    compiled = zy.jit(lambda x: a * x, backend=backend)
+    assert_same(compiled(wave(5)), DENSE @ wave(5))
+    a.data *= 2
+    assert_same(compiled(wave(5)), 2 * DENSE @ wave(5))
+
+
+def test_derivatives_pass_through_products_in_a_loop():
+    def iterate(x):
+        for _ in range(3):
+            x = np.sin(GLOBAL.T @ (GLOBAL @ x))
+        return x.sum()
+
+    assert_right_derivatives(iterate, (wave(5),))
+
+
+@pytest.mark.parametrize("name", CLASSES[:3])
+def test_the_gradient_for_a_matrix_has_its_pattern(name, backend):
+    a = getattr(scipy.sparse, name)(DENSE)
+    gradient = zy.grad(lambda a: wave(4) @ (a @ wave(5)), backend=backend)(a)
+    a.data = gradient.data
+    assert_same(a.toarray(), np.outer(wave(4), wave(5)) * (DENSE != 0))
+
+
+def test_indices_outside_the_matrix_raise(backend):
+    a = GLOBAL.copy()
+    a.indices[-1] = 5
+    with pytest.raises(ValueError, match="do not fit"):
+        zy.jit(lambda a, x: a @ x, backend=backend)(a, wave(5))
+
+
+@pytest.mark.parametrize(
+    ("function", "name"),
+    [(lambda a: a @ a.T, "csr_array"), (lambda a: a * wave(5), "csr_array"), (lambda a: a @ wave(5), "bsr_array")],
+)
+def test_other_uses_are_refused(function, name):
+    with pytest.raises(zy.ZymaseError, match=r"only by|tocsr"):
+        zy.jit(function)(getattr(scipy.sparse, name)(DENSE))
