@@ -82,6 +82,16 @@ def test_writes_match_numpy(function, size):
     assert_like_numpy(function, *[(wave(size, phase=p), wave(size, phase=p + 1)) for p in (0, 2)], backends=["native"])
 
 
+def test_the_gradient_does_not_copy_a_growing_list():
+    def history(x):
+        kept = [x[0]]
+        for k in range(1, len(x)):
+            kept.append(np.sin(kept[-1] * x[k]))
+        return np.sum(np.array(kept))
+
+    assert copies_in_loops(native_ir(zy.grad(history), wave(30))) == []
+
+
 @pytest.mark.parametrize("transform", [zy.jit, zy.grad])
 def test_conditional_and_reshaped_updates_stay_in_place(transform):
     def sparse_updates(x):

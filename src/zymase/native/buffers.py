@@ -28,6 +28,11 @@ def _taken(taker: Taker) -> Sequence[Value]:
     return taker.operands[:1] if taker.definition in ops.WRITES and not goes_to_numpy(taker) else ()
 
 
+def _read(op: Op) -> Sequence[Value]:
+    """A length is in a register, which outlives the buffer."""
+    return () if op.definition is ops.LENGTH else op.inputs
+
+
 class BufferPlan:
     """The plan for one function, which may overwrite the `donated` parameters.
 
@@ -92,7 +97,7 @@ class BufferPlan:
                 yield from self._overwritten_by(inner)
 
     def _protect(self, block: Block) -> None:
-        last_use = {x: place for place, op in enumerate(block.ops) for x in op.inputs}
+        last_use = {x: place for place, op in enumerate(block.ops) for x in _read(op)}
         last_use.update(dict.fromkeys(block.results, len(block.ops)))
         lazy_users: dict[Value, list[Value]] = defaultdict(list)
         for place, op in enumerate(block.ops):
@@ -138,7 +143,7 @@ class BufferPlan:
 
     def _assign(self, block: Block, owned: set[Value]) -> None:
         running = [op for op in block.ops if self.lazy.isdisjoint(op.results)]
-        last_read: dict[Value, Taker] = {x: op for op in running for x in self._cone(op.inputs)}
+        last_read: dict[Value, Taker] = {x: op for op in running for x in self._cone(_read(op))}
         last_read.update(dict.fromkeys(self._cone(block.results), block))
 
         def release_after(taker: Taker, candidates: Iterable[Value]) -> None:
@@ -156,7 +161,7 @@ class BufferPlan:
 
         release_after(block, [x for x in owned if x not in last_read])
         for op in running:
-            inputs = self._cone(op.inputs)
+            inputs = self._cone(_read(op))
             if op.definition is ops.IF:
                 handed = {x for x in inputs & owned if last_read[x] is op}
                 owned -= handed
