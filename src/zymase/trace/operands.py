@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -11,13 +12,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import BOOL, INDEX, DType, Extent, Shape, Value, as_extent, constant
+from zymase.ir.core import BOOL, INDEX, DType, Extent, Shape, Value, as_extent, as_value, constant
 from zymase.ir.ops import Span
 from zymase.trace import layout as layouts
 from zymase.trace.concrete import settled
 from zymase.trace.context import refuse, require
 from zymase.trace.lists import Rows, rows_of
-from zymase.trace.values import Array, Scalar, Traced, new_array, packed_array, scalar
+from zymase.trace.values import Array, Scalar, Traced, new_array, packed_array, scalar, shape_text
 
 PYTHON_NUMBERS = (bool, int, float, complex)
 _PYTHON_TYPES = dict(zip("bifc", PYTHON_NUMBERS, strict=True))
@@ -77,6 +78,11 @@ def value_of(x: Any, dtype: DType | None = None) -> Value:
     return build.convert(value, dtype or value.dtype)
 
 
+def check_device(device: Any) -> None:
+    if device not in (None, "cpu"):
+        raise ValueError(f'Device not understood. Only "cpu" is allowed, but received: {device}')
+
+
 def as_array(x: Any, dtype: DType | None = None) -> Array:
     """Do what `np.asarray` does."""
     if isinstance(x, Array):
@@ -87,7 +93,8 @@ def as_array(x: Any, dtype: DType | None = None) -> Array:
         return new_array(value_of(x, dtype))
     if not holds_traced(x):
         data = np.asarray(x, dtype)
-        return packed_array(constant(data, checked_dtype(data.dtype)))
+        layout = layouts.packed(data.shape) if data.flags.c_contiguous else None
+        return new_array(constant(data, checked_dtype(data.dtype)), layout)
     items = [item if is_scalar(item) else as_array(item, dtype) for item in x]
     dtype = dtype or np.result_type(*map(dtype_of, items))
     return packed_array(stack([value_of(item, dtype) for item in items]))
@@ -118,6 +125,12 @@ def layout_after(*operands: Any, shape: Shape | None = None) -> layouts.Layout:
     return layouts.of_result(operands[0].extents if shape is None else shape, arrays)
 
 
+def plain_layout(*operands: Any, shape: Shape | None = None) -> layouts.Layout:
+    """Return the layout of a result that is known to be in C order only when all its operands are."""
+    plain = all(layouts.in_c_order(x.extents, x.layout) for x in operands if isinstance(x, Array))
+    return layouts.packed(operands[0].extents if shape is None else shape) if plain else None
+
+
 def truth(x: Any) -> Any:
     """Return `bool(x)`, as a plain bool or a traced one."""
     if rows := rows_of(x):
@@ -138,10 +151,18 @@ def index_of(x: Any) -> Extent:
     return as_extent(value_of(x, INDEX))
 
 
+def is_single(x: Any) -> bool:
+    return is_scalar(x) or (isinstance(x, Array) and not x.extents)
+
+
+def one_or_many(x: Any) -> list[Any]:
+    """Read an argument that is a number or a sequence."""
+    return [x] if is_single(x) else list(x)
+
+
 def shape_from(shape: Any) -> Shape:
     """Read a `shape` argument."""
-    one = is_scalar(shape) or (isinstance(shape, Array) and not shape.extents)
-    extents = tuple(settled(index_of(n)) for n in ([shape] if one else shape))
+    extents = tuple(settled(index_of(n)) for n in one_or_many(shape))
     for n in extents:
         if not current().ranges.at_most(0, n):
             require(build.le(0, n), ValueError, "negative dimensions are not allowed")
@@ -152,50 +173,97 @@ def axes_from(axis: Any, rank: int) -> tuple[int, ...]:
     """Read an `axis` argument, for which None means all."""
     if axis is None:
         return tuple(range(rank))
-    return normalize_axis_tuple(tuple(map(operator.index, axis if isinstance(axis, tuple | list) else [axis])), rank)
+    return normalize_axis_tuple(tuple(map(operator.index, one_or_many(axis))), rank)
 
 
 def axis_from(axis: Any, rank: int) -> int:
     return axes_from(operator.index(axis), rank)[0]
 
 
-def with_shape(value: Value, shape: Shape, message: str = "") -> Value:
+def _same_extent(a: Extent, b: Extent) -> bool:
+    ranges = current().ranges
+    return ranges.equal(a, b) or (ranges.at_most(a, b) and ranges.at_most(b, a))
+
+
+def _may_be_one(n: Extent) -> bool:
+    return n == 1 if isinstance(n, int) else not current().ranges.at_most(2, n)
+
+
+def with_shape(value: Value, shape: Shape, message: str = "", kind: type[Exception] = ValueError) -> Value:
     """Check that a value has a shape of the same rank, and give it the very same extents."""
     if value.shape == shape:
         return value
     for have, want in zip(value.shape, shape, strict=True):
         if isinstance(have, int) and isinstance(want, int) and have != want:
-            raise ValueError(message or f"shapes {value.shape} and {shape} do not match")
-        if not current().ranges.equal(have, want):
-            lengths = "lengths {} and {} do not match (a length that is found only at run time is not broadcast)"
-            require(build.eq(have, want), ValueError, message or lengths, have, want)
+            raise kind(message or f"shapes {shape_text(value.shape)} and {shape_text(shape)} do not match")
+        if not _same_extent(have, want):
+            require(build.eq(have, want), kind, message or "lengths {} and {} do not match", have, want)
     return build.read(value, ops.whole(shape))
+
+
+def _includes(a: Extent, b: Extent) -> bool:
+    """Tell whether `a` is what broadcasting `b` with something else gave."""
+    op = a.made_by(ops.SELECT) if isinstance(a, Value) else None
+    test = op and op.operands[0].made_by(ops.EQ)
+    return bool(op and test and test.operands == (op.operands[2], as_value(1)) and b in op.operands[1:])
+
+
+def _common_extent(a: Extent, b: Extent) -> Extent:
+    if a == 1 or b == 1:
+        return b if a == 1 else a
+    if isinstance(a, int) or isinstance(b, int):
+        return a if isinstance(a, int) else b
+    if _same_extent(a, b) or _includes(a, b) or not _may_be_one(a):
+        return a
+    return b if _includes(b, a) or not _may_be_one(b) else build.select(build.eq(a, 1), b, a)
 
 
 def common_shape(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
-    result: list[Extent] = []
-    for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
-        known = {n for n in column if isinstance(n, int)} - {1}
-        if len(known) > 1:
-            raise ValueError(f"operands could not be broadcast together with shapes {' '.join(map(str, shapes))}")
-        result.append(known.pop() if known else next((n for n in column if n != 1), 1))
-    return tuple(result)
+    columns = list(zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True))
+    if any(len({n for n in column if isinstance(n, int)} - {1}) > 1 for column in columns):
+        raise ValueError(f"operands could not be broadcast together with shapes {' '.join(map(shape_text, shapes))}")
+    return tuple(functools.reduce(_common_extent, column) for column in columns)
+
+
+def take_along(value: Value, positions: Value, axis: int) -> Value:
+    """Replace one axis by the axes of `positions`, which must be in range."""
+    taken, count = build.gather(build.move_axis(value, axis, 0), [positions]), positions.rank
+    return build.transpose(taken, [*range(count, count + axis), *range(count), *range(count + axis, taken.rank)])
+
+
+def broadcast_step(have: Extent, want: Extent) -> Extent:
+    """Check that one extent broadcasts to another. Return 0 if it is repeated to do so, and otherwise 1."""
+    if have == 1 or _same_extent(have, want):
+        return int(have != 1)
+    fits = build.eq(have, want)
+    message = "could not broadcast an axis of length {} to length {}"
+    require(build.either(fits, build.eq(have, 1)), ValueError, message, have, want)
+    return build.convert(fits, INDEX) if _may_be_one(have) and want != 1 else 1
+
+
+def check_broadcast(have: Shape, want: Shape) -> None:
+    """Raise what the constant extents are enough to raise."""
+    pairs = zip(have[::-1], (*want[::-1], *[1] * len(have)), strict=False)
+    if any(isinstance(a, int) and isinstance(b, int) and a not in (1, b) for a, b in pairs):
+        raise ValueError(f"could not broadcast input array from shape {shape_text(have)} into shape {shape_text(want)}")
 
 
 def stretch(value: Value, shape: Shape) -> Value:
     """Broadcast as NumPy does. Leading axes of length one may be in excess, as in an assignment."""
     if value.shape == shape:
         return value
-    lead = len(shape) - value.rank
-    kept = [k for k, n in enumerate(value.shape) if n != 1]
-    message = f"could not broadcast input array from shape {value.shape} into shape {shape}"
-    if kept and kept[0] + lead < 0:
-        raise ValueError(message)
-    static = all(isinstance(n, int) for n in (*shape, *value.shape))
-    value = build.read(value, tuple(Span(0) if n == 1 else Span(0, n, 1) for n in value.shape))
-    value = with_shape(value, tuple(shape[k + lead] for k in kept), message * static)
-    return build.broadcast(value, shape, [k + lead for k in kept])
+    check_broadcast(value.shape, shape)
+    spans, placed = [], []
+    for axis, have in enumerate(value.shape):
+        place = axis + len(shape) - value.rank
+        want = shape[place] if place >= 0 else 1
+        step = broadcast_step(have, want)
+        if isinstance(step, Value):
+            value = take_along(value, build.mul(build.iota((want,)), step), axis)
+        spans.append(Span(0, want, 1) if step and place >= 0 else Span(0))
+        placed += [place] * spans[-1].step
+    return build.broadcast(build.read(value, tuple(spans)), shape, placed)
 
 
 def broadcast(*values: Value) -> list[Value]:

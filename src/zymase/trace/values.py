@@ -9,14 +9,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 from zymase.ir import build
 from zymase.ir.core import Constant, Data, DType, Extent, Shape, Value, now
-from zymase.ir.ops import Window
+from zymase.ir.ops import Span, Window
 from zymase.trace import layout as layouts
 from zymase.trace.concrete import concrete
 from zymase.trace.context import Poison, Remedy, Site, refuse, store, trace
 from zymase.trace.journal import Cell
 from zymase.trace.layout import Layout
 from zymase.trace.table import METHODS, PROPERTIES, dispatch, run
-from zymase.trace.views import Reshaped, Step, Strided
+from zymase.trace.views import Part, Reshaped, Skewed, Step, Strided
+
+
+def shape_text(shape: Shape) -> str:
+    """Write a shape for a message, with a question mark for each extent that is found at run time."""
+    return str(tuple(n if isinstance(n, int) else "?" for n in shape)).replace("'", "")
 
 
 class Traced:
@@ -72,8 +77,16 @@ class Traced:
     def __float__(self) -> float:
         return float(self._number("a float used in this way"))
 
+    def __complex__(self) -> complex:
+        return complex(self._number("a complex number used in this way"))
+
+    def __format__(self, spec: str = "") -> str:
+        refuse("code without source cannot turn a traced value into text; put the function in a file")
+
+    __str__ = __format__
+
     def __repr__(self) -> str:
-        return f"Traced({self.dtype}{list(self.extents)})"
+        return f"Traced({self.dtype}, shape {shape_text(self.extents)})"
 
     if TYPE_CHECKING:  # These are all added below.
 
@@ -106,11 +119,14 @@ def _forward_operators() -> None:
     def forward(function: object, *, reflected: bool = False) -> Callable[..., Any]:
         return lambda *args: dispatch(function, *(args[::-1] if reflected else args))
 
-    others = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem", "setitem")
+    others = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem", "setitem", "contains")
     for name in (*BINARY_OPERATORS, *(f"i{name}" for name in BINARY_OPERATORS), *others):
         setattr(Traced, f"__{name}__", forward(getattr(operator, f"__{name}__")))
     for name in BINARY_OPERATORS:
         setattr(Traced, f"__r{name}__", forward(getattr(operator, f"__{name}__"), reflected=True))
+    for name, function in {"divmod": divmod, "round": round}.items():
+        setattr(Traced, f"__{name}__", forward(function))
+    setattr(Traced, "__rdivmod__", forward(divmod, reflected=True))  # noqa: B010
 
 
 _forward_operators()
@@ -229,28 +245,43 @@ class Array(Traced):
         """Make a view, in which `step` follows this one's steps or, if `merged`, replaces the last."""
         return replace(self, steps=(*self.steps[: len(self.steps) - merged], step), extents=step.shape, layout=layout)
 
-    def _strided(self, change: Callable[[Strided], Strided], layout: Layout) -> Array:
+    def _affine(self, change: Callable[[Strided], Strided | Skewed], layout: Layout) -> Array:
+        """Merge an affine view into the last step, so that to touch one element never costs a whole array."""
         last = self.steps[-1] if self.steps else None
-        merged = isinstance(last, Strided)
-        return self.through(
-            change(last if isinstance(last, Strided) else Strided.whole(self.extents)), layout, merged=merged
-        )
+        if isinstance(last, Part):
+            view = replace(self, steps=self.steps[:-1])._affine(change, layout)
+            return view.through(Part(view.extents, last.imaginary), layout)
+        step = change(last if isinstance(last, Strided) else Strided.whole(self.extents))
+        if isinstance(last, Skewed):
+            step = last.then(step.skewed())
+        return self.through(step, layout, merged=isinstance(last, Strided | Skewed))
+
+    def skewed(self, origin: Sequence[Extent], moves: Sequence[tuple[Extent, ...]], extents: Shape) -> Array:
+        """Make the view that starts at `origin`, and goes by `moves[k]` for each step along its axis k."""
+        view = Skewed(tuple(origin), tuple(moves), extents)
+        return self._affine(lambda step: step.skewed().then(view), layouts.moved(self.layout, moves))
 
     def window(self, spans: Window) -> Array:
         layout = self.layout and tuple(n * span.step for n, span in zip(self.layout, spans, strict=True) if span.step)
-        return self._strided(lambda step: step.narrowed(spans), layout)
+        return self._affine(lambda step: step.narrowed(spans), layout)
 
     def arranged(self, axes: Sequence[int | None], extents: Shape | None = None) -> Array:
         """Reorder the axes. Each None adds one, of length one unless `extents` says otherwise."""
         shape = extents or tuple(1 if k is None else self.extents[k] for k in axes)
         layout = None if self.layout is None else tuple(0 if k is None else self.layout[k] for k in axes)
-        return self._strided(lambda step: step.arranged(axes, shape), layout)
+        return self._affine(lambda step: step.arranged(axes, shape), layout)
 
     def reshaped(self, extents: Shape) -> Array:
+        old = [axis for axis, n in enumerate(self.extents) if n != 1]
+        if [self.extents[axis] for axis in old] == [n for n in extents if n != 1]:
+            # Only axes of length one come or go, which is a view in any layout.
+            kept = iter(range(len(old)))
+            view = self.window(tuple(Span(0) if n == 1 else Span(0, n, 1) for n in self.extents))
+            return view.arranged([None if n == 1 else next(kept) for n in extents])
         is_view, layout = layouts.reshaped(self.extents, self.layout, extents)
-        if is_view or (not self.steps and self.layout == layouts.packed(self.extents)):
+        if is_view:
             merged = bool(self.steps) and isinstance(self.steps[-1], Reshaped)
-            return self.through(Reshaped(extents), layout or layouts.packed(extents), merged=merged)
+            return self.through(Reshaped(extents), layout, merged=merged)
         copy = new_array(build.reshape(self.read(), extents), layout)
         if is_view is None:
             copy.base.may_be(self.base.with_doubles(), None)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import INDEX, Data, Extent, Shape, Type, Value
+from zymase.ir.core import Data, Extent, Shape, Value, as_value
 from zymase.ir.ops import Span, Window
 
 Resolve: TypeAlias = Callable[[Extent], int]
@@ -44,6 +44,10 @@ class Strided:
 
     def arranged(self, axes: Sequence[int | None], shape: Shape) -> Strided:
         return Strided(self.window, tuple(None if k is None else self.axes[k] for k in axes), shape)
+
+    def skewed(self) -> Skewed:
+        moves = (tuple(span.step * (k == axis) for k, span in enumerate(self.window)) for axis in self.axes)
+        return Skewed(tuple(span.start for span in self.window), tuple(moves), self.shape)
 
     def _order(self) -> tuple[int, ...]:
         """Return the permutation from the window's axes to the view's old axes."""
@@ -90,17 +94,42 @@ class Reshaped:
 
 @dataclass(frozen=True)
 class Skewed:
-    """Any affine view, such as a diagonal or sliding windows.
+    """Any affine view, such as a diagonal, sliding windows, or a slice whose step is found at run time.
 
     Its first element is at `origin`, and a step along its axis k moves by `moves[k]` in the source.
     """
 
-    origin: tuple[int, ...]
-    moves: tuple[tuple[int, ...], ...]
+    origin: tuple[Extent, ...]
+    moves: tuple[tuple[Extent, ...], ...]
     shape: Shape
 
+    def skewed(self) -> Skewed:
+        return self
+
+    def _total_move(self, counts: Sequence[Extent], origin: Sequence[Extent]) -> tuple[Extent, ...]:
+        return tuple(
+            build.total(start, *(build.product([move[k], n]) for move, n in zip(self.moves, counts, strict=True)))
+            for k, start in enumerate(origin)
+        )
+
+    def then(self, other: Skewed) -> Strided | Skewed:
+        """Compose with a view of this view. The result is a plain window where it can be."""
+        moves = tuple(self._total_move(move, [0] * len(self.origin)) for move in other.moves)
+        return Skewed(self._total_move(other.origin, self.origin), moves, other.shape)._simplified()
+
+    def _simplified(self) -> Strided | Skewed:
+        window, axes = [Span(start) for start in self.origin], list[int | None]()
+        for move, size in zip(self.moves, self.shape, strict=True):
+            moved = [(axis, step) for axis, step in enumerate(move) if step != 0]
+            axes.append(moved[0][0] if moved else None)
+            for axis, step in moved:
+                if len(moved) > 1 or window[axis].step or isinstance(step, Value):
+                    return self
+                window[axis] = Span(self.origin[axis], size, step)
+        return Strided(tuple(window), tuple(axes), self.shape)
+
     def _positions(self) -> list[Value]:
-        positions = [build.full(Type(INDEX, self.shape), start) for start in self.origin]
+        positions = [build.broadcast(as_value(start), self.shape) for start in self.origin]
         for axis, move in enumerate(self.moves):
             counts = build.iota(self.shape, axis)
             positions = [build.add(p, build.mul(counts, k)) if k else p for p, k in zip(positions, move, strict=True)]
@@ -113,12 +142,13 @@ class Skewed:
         return build.scatter(source, part, self._positions())
 
     def on(self, source: Data, resolve: Resolve) -> Data:
-        corner = source[tuple(slice(start, None) for start in self.origin)]
-        strides = [int(np.dot(move, source.strides)) for move in self.moves]
+        corner = source[tuple(slice(resolve(start), None) for start in self.origin)]
+        strides = [int(np.dot(list(map(resolve, move)), source.strides)) for move in self.moves]
         return np.lib.stride_tricks.as_strided(corner, tuple(map(resolve, self.shape)), strides)
 
     def renamed(self, rename: Rename) -> Skewed:
-        return Skewed(self.origin, self.moves, tuple(map(rename, self.shape)))
+        moves = tuple(tuple(map(rename, move)) for move in self.moves)
+        return Skewed(tuple(map(rename, self.origin)), moves, tuple(map(rename, self.shape)))
 
 
 @dataclass(frozen=True)
@@ -143,6 +173,11 @@ class Part:
 
 
 Step: TypeAlias = Strided | Reshaped | Skewed | Part
+
+
+def unit_moves(rank: int) -> list[tuple[Extent, ...]]:
+    """Return the moves of the view that changes nothing."""
+    return [tuple(int(j == k) for j in range(rank)) for k in range(rank)]
 
 
 def run_time_numbers(steps: Sequence[Step]) -> list[Value]:

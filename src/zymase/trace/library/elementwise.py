@@ -10,7 +10,7 @@ import numpy as np
 
 from zymase.ir import build, ops
 from zymase.ir.build import add, apply, both, convert, div, either, eq, imag, invert, le, lt, mul, ne, real, select, sub
-from zymase.ir.core import BOOL, Value, constant
+from zymase.ir.core import BOOL, INDEX, Value, constant
 from zymase.trace.context import refuse, require
 
 Rule = Callable[..., Value]
@@ -131,6 +131,48 @@ def _gcd(a: Value, b: Value) -> Value:
     return build.loop(ops.NO_LIMIT, [constant(True), build.absolute(a), build.absolute(b)], step, ops.WHILE)[1]
 
 
+def _scaled(x: Value, exponent: Value) -> Value:
+    """Multiply by a power of two, in three steps so that no factor overflows."""
+    limit = 3 * (np.finfo(np.float64).maxexp - 2)
+    rest, result = build.minimum(build.maximum(convert(exponent, INDEX), -limit), limit), convert(x, np.float64)
+    for parts in (3, 2, 1):
+        part = apply(ops.FLOOR_DIV, rest, parts)
+        rest, result = sub(rest, part), mul(result, build.power(2, convert(part, np.float64)))
+    return convert(result, x.dtype)
+
+
+def _fraction_and_exponent(x: Value) -> tuple[Value, Value]:
+    size = convert(build.absolute(x), np.float64)
+    is_ordinary = both(lt(0, size), lt(size, np.inf))
+    guess = convert(apply(ops.FLOOR, apply(ops.LOG2, select(is_ordinary, size, 1))), INDEX)
+    # The logarithm may round across an integer, so the guess is put right by what it gives.
+    rough = _scaled(size, build.neg(guess))
+    exponent = select(is_ordinary, add(guess, add(convert(le(1, rough), INDEX), convert(le(2, rough), INDEX))), 0)
+    return _scaled(x, build.neg(exponent)), convert(exponent, np.intc)
+
+
+def _fraction_and_whole(x: Value) -> tuple[Value, Value]:
+    whole = apply(ops.TRUNC, x)
+    rest = select(_is_inf(x), 0, sub(x, whole))
+    return select(eq(rest, 0), apply(ops.COPYSIGN, rest, x), rest), whole
+
+
+def _spacing(x: Value) -> Value:
+    # For float16 alone, NumPy measures upwards from a negative number too.
+    away = select(lt(x, 0), build.full(x.type, np.inf if x.dtype == np.float16 else -np.inf), np.inf)
+    return select(_is_inf(x), np.nan, sub(apply(ops.NEXTAFTER, x, away), x))
+
+
+def _bit_count(x: Value) -> Value:
+    """Add the bits in pairs, then in fours and eights. A multiplication sums the bytes."""
+    size = convert(build.absolute(x), np.dtype(f"u{x.dtype.itemsize}"))
+    bits, ones = convert(size, np.uint64), 2**64 - 1
+    for width in (1, 2, 4):
+        mask = ones // (2**width + 1)
+        bits = add(both(bits, mask), both(apply(ops.SHIFT_RIGHT, bits, width), mask))
+    return convert(apply(ops.SHIFT_RIGHT, mul(bits, ones // 255), 56), np.uint8)
+
+
 _maximum = _kinds(_op(ops.MAX, ops.OR), c=lambda a, b: select(either(_at_most(b, a), _is_nan(a)), a, b))
 _minimum = _kinds(_op(ops.MIN, ops.AND), c=lambda a, b: select(either(_at_most(a, b), _is_nan(a)), a, b))
 _absolute = _kinds(build.absolute, b=_same, c=_modulus)
@@ -219,4 +261,14 @@ RULES: dict[np.ufunc, Rule] = {
     np.isinf: _is_inf,
     np.isfinite: lambda x: invert(either(_is_nan(x), _is_inf(x))),
     np.signbit: _sign_bit,
+    np.ldexp: _scaled,
+    np.spacing: _spacing,
+    np.bitwise_count: _bit_count,
 }
+
+PAIR_RULES: dict[np.ufunc, Callable[..., tuple[Value, Value]]] = {
+    np.divmod: lambda a, b: (RULES[np.floor_divide](a, b), RULES[np.remainder](a, b)),
+    np.frexp: _fraction_and_exponent,
+    np.modf: _fraction_and_whole,
+}
+"""The ufuncs that have two results."""

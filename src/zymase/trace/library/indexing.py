@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,18 +11,17 @@ import numpy as np
 
 from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import INDEX, Extent, Shape, Type, Value, as_extent, as_value
+from zymase.ir.core import INDEX, Effect, Extent, Shape, Type, Value, as_extent, as_value
 from zymase.ir.ops import Span
 from zymase.trace.concrete import known, settled
-from zymase.trace.context import refuse, require
-from zymase.trace.library.elementwise import RULES
-from zymase.trace.library.ufuncs import loop_dtypes
+from zymase.trace.context import Refusal, require
 from zymase.trace.operands import (
     as_array,
     broadcast,
     dtype_of,
     index_of,
     is_scalar,
+    is_single,
     operand,
     python_type,
     stretch,
@@ -30,7 +29,8 @@ from zymase.trace.operands import (
     with_shape,
 )
 from zymase.trace.table import implements
-from zymase.trace.values import Array, Scalar, new_array, scalar
+from zymase.trace.values import Array, Scalar, Traced, new_array, scalar, shape_text
+from zymase.trace.views import Reshaped, unit_moves
 
 
 def count_of(start: Extent, stop: Extent, step: int) -> Extent:
@@ -67,25 +67,63 @@ def span_of(key: slice, extent: Extent) -> Span:
     return Span(0 if size == 0 else as_extent(start), size, step)
 
 
-def true_positions(mask: Value) -> list[Value]:
-    """Return what `np.nonzero` does."""
-    if (data := known(mask)) is not None:
-        return [value_of(axis, INDEX) for axis in np.nonzero(data)]
+def _with_run_time_step(view: Array, axis: int, key: slice, step: Value) -> Array:
+    """Slice one axis of a view, by a step that a loop or the data decides."""
+    require(build.ne(step, 0), ValueError, "slice step cannot be zero")
+    forwards, backwards = (span_of(slice(key.start, key.stop, sign), view.extents[axis]) for sign in (1, -1))
+    if current().ranges.at_most(0, step):
+        start, reach = forwards[:2]
+    else:
+        pairs = zip(backwards[:2], forwards[:2], strict=True)
+        start, reach = (build.select(build.lt(step, 0), *map(as_value, pair)) for pair in pairs)
+    last = build.apply(ops.FLOOR_DIV, build.total(reach, -1), build.absolute(step))
+    moves, extents = unit_moves(view.ndim), list(view.extents)
+    origin = [start if n else 0 for n in moves[axis]]
+    moves[axis], extents[axis] = tuple(step if n else 0 for n in moves[axis]), build.greatest(build.add(last, 1), 0)
+    return view.skewed(origin, moves, tuple(extents))
+
+
+def _recipe(value: Value, depth: int = 4) -> Hashable:
+    """Return a key that is equal for arrays that the same few ops have made from the same values."""
+    op = value.op
+    if not (op and value.shape and depth) or op.regions or op.effect > Effect.GUARDED:
+        return value
+    return op.definition, *op.attrs.values(), *(_recipe(x, depth - 1) for x in op.operands)
+
+
+def _flat_positions(mask: Value) -> Value:
+    """Return what `np.flatnonzero` does. Equal masks share the work, and so the extent."""
+    key, scopes = (_flat_positions, _recipe(mask)), current().scopes
+    if earlier := next((scope.available[key] for scope in scopes if key in scope.available), None):
+        return earlier.result
     flat = build.flatten(mask)
     count = build.greatest(build.reduce(ops.ADD, build.convert(flat, INDEX)), 0)
 
     def step(k: Value, found: Value, filled: Value) -> list[Value]:
-        return [
-            build.update(found, k, (Span(filled),)),
-            build.add(filled, build.convert(build.read(flat, (Span(k),)), INDEX)),
-        ]
+        is_true = build.convert(build.read(flat, (Span(k),)), INDEX)
+        return [build.update(found, k, (Span(filled),)), build.add(filled, is_true)]
 
     found = build.loop(flat.shape[0], [build.zeros(Type(INDEX, (build.total(count, 1),))), as_value(0)], step)[0]
-    rest, positions = build.read(found, (Span(0, count, 1),)), []
-    for extent in mask.shape[:0:-1]:
-        positions.append(build.apply(ops.MOD, rest, as_value(extent)))
-        rest = build.apply(ops.FLOOR_DIV, rest, as_value(extent))
-    return [rest, *positions[::-1]]
+    positions = build.read(found, (Span(0, count, 1),))
+    assert positions.op
+    scopes[-1].available[key] = positions.op
+    return positions
+
+
+def unravelled(flat: Value, shape: Shape) -> list[Value]:
+    """Split positions in C order into a position along each axis."""
+    positions = []
+    for extent in shape[:0:-1]:
+        positions.append(build.apply(ops.MOD, flat, as_value(extent)))
+        flat = build.apply(ops.FLOOR_DIV, flat, as_value(extent))
+    return [flat, *positions[::-1]]
+
+
+def true_positions(mask: Value) -> list[Value]:
+    """Return what `np.nonzero` does."""
+    if (data := known(mask)) is not None:
+        return [value_of(axis, INDEX) for axis in np.nonzero(data)]
+    return unravelled(_flat_positions(mask), mask.shape)
 
 
 def checked_positions(indices: Value, extent: Extent, axis: int) -> Value:
@@ -158,9 +196,7 @@ def _items(key: Any) -> list[Any]:
             raise IndexError(
                 "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
             )
-        if dtype_of(item).kind == "b" and not as_array(item).ndim:
-            refuse("a single boolean cannot be an index; use an if")
-        items.append(item if is_scalar(item) else as_array(item))
+        items.append(item if is_scalar(item) and dtype_of(item).kind != "b" else as_array(item))
     return items
 
 
@@ -168,28 +204,47 @@ def _width(item: Any) -> int:
     return 0 if item is None or item is ... else item.ndim if isinstance(item, Array) and item.dtype.kind == "b" else 1
 
 
-def select(array: Array, key: Any) -> Selection:
+def _spelt_out(array: Array, key: Any) -> tuple[Array, list[Any], int]:
+    """Give a key one ellipsis, and count the axes that it covers. A mask with no axes gets a new one to index."""
     items = _items(key)
-    missing = array.ndim - sum(map(_width, items))
-    ellipses = [k for k, item in enumerate(items) if item is ...]
-    if missing < 0 or len(ellipses) > 1:
-        raise IndexError(
-            f"too many indices for array: array is {array.ndim}-dimensional"
-            if missing < 0
-            else "an index can only have a single ellipsis"
-        )
+    ellipses, missing = sum(item is ... for item in items), array.ndim - sum(map(_width, items))
+    if missing < 0:
+        raise IndexError(f"too many indices for array: array is {array.ndim}-dimensional")
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis")
+    axis = 0
+    for place, item in enumerate(items):
+        if isinstance(item, Array) and not _width(item):
+            array, items[place] = array.arranged([*range(axis), None, *range(axis, array.ndim)]), item.arranged([None])
+        axis += missing if item is ... else _width(items[place])
+    return array, items if ellipses else [*items, ...], missing
+
+
+def _positions(item: Array, extents: Shape, axis: int) -> list[Value]:
+    if item.dtype.kind == "b":
+        return true_positions(_mask(item, extents))
+    return [checked_positions(item.read(), extents[0], axis)]
+
+
+def select(array: Array, key: Any) -> Selection:
+    array, items, missing = _spelt_out(array, key)
     fancy = any(isinstance(item, Array) for item in items)
     advanced = [k for k, item in enumerate(items) if fancy and (isinstance(item, Array) or is_scalar(item))]
     spans: list[Span] = []
     positions: list[Value] = []
     indexed: list[int] = []
     others: list[int | None] = []
+    leaps: list[tuple[int, slice, Value]] = []
     skipped = 0
-    for place, item in enumerate([*items, *[...] * (not ellipses)]):
+    for place, item in enumerate(items):
         axis, kept = len(spans), sum(bool(span.step) for span in spans)
         extents = array.extents[axis : axis + (missing if item is ... else _width(item))]
         if advanced and place == advanced[0] and advanced[-1] - place + 1 == len(advanced):
             skipped = len(others)
+        if isinstance(item, slice) and isinstance(item.step, Traced):
+            step = settled(index_of(item.step))
+            leaps += [(kept, item, step)] if isinstance(step, Value) else []
+            item = slice(None) if isinstance(step, Value) else slice(item.start, item.stop, step)
         if item is None:
             others.append(None)
         elif item is ... or isinstance(item, slice):
@@ -198,13 +253,12 @@ def select(array: Array, key: Any) -> Selection:
         elif isinstance(item, Array):
             spans += ops.whole(extents)
             indexed += range(kept, kept + len(extents))
-            is_mask = item.dtype.kind == "b"
-            positions += (
-                true_positions(_mask(item, extents)) if is_mask else [checked_positions(item.read(), extents[0], axis)]
-            )
+            positions += _positions(item, extents, axis)
         else:
             spans.append(Span(build.position(index_of(item), extents[0], axis)))
     view = array.window(tuple(spans))
+    for leap in leaps:
+        view = _with_run_time_step(view, *leap)
     order = [*indexed, *others]
     try:
         positions = broadcast(*positions) if positions else []
@@ -214,19 +268,30 @@ def select(array: Array, key: Any) -> Selection:
 
 
 def _mask(mask: Array, extents: Shape) -> Value:
-    if any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in zip(mask.extents, extents, strict=True)):
-        raise IndexError(f"boolean index of shape {mask.extents} did not match indexed array of shape {extents}")
-    return with_shape(mask.read(), extents)
+    shapes = f"of shape {shape_text(mask.extents)} did not match indexed array of shape {shape_text(extents)}"
+    return with_shape(mask.read(), extents, f"boolean index {shapes}", IndexError)
+
+
+class Flat(Array):
+    """What `a.flat` gives: all the elements in C order, in any layout. Unlike an array's, its slices are copies."""
+
+    @staticmethod
+    def of(a: Array) -> Flat:
+        size = (build.product(a.extents),)
+        return Flat(a.base, a.steps if a.ndim == 1 else (*a.steps, Reshaped(size)), size, a.dtype, None, a.writable)
+
+
+implements(attribute="flat")(lambda a: Flat.of(as_array(a)))
 
 
 @implements(operator.getitem)
 def get_item(array: Any, key: Any) -> Any:
-    if python_type(array) or (isinstance(array, Scalar) and key not in ((), ..., None)):
-        raise (TypeError if python_type(array) else IndexError)("a number cannot be indexed")
+    if kind := python_type(array):
+        raise TypeError(f"'{kind.__name__}' object is not subscriptable")
     selection = select(as_array(array), key)
     if not selection.shape and not any(item is ... for item in (key if isinstance(key, tuple) else (key,))):
         return scalar(selection.read())
-    return new_array(selection.read()) if selection.positions else selection.view
+    return new_array(selection.read()) if selection.positions or isinstance(array, Flat) else selection.view
 
 
 def assigned_value(value: Any, dtype: Any) -> Value:
@@ -237,6 +302,16 @@ def assigned_value(value: Any, dtype: Any) -> Value:
     if is_scalar(value) and dtype_of(value).kind == "f" and dtype.kind in "iu":
         value = to_integer(value)
     return value_of(value, dtype)
+
+
+def cycled(values: Value, shape: Shape) -> Value:
+    """Fill a shape with some values, repeated or cut short as needed."""
+    flat, size = build.flatten(values), build.product(shape)
+    if flat.shape != (size,):
+        some = build.either(build.lt(0, flat.shape[0]), build.eq(size, 0))
+        require(some, Refusal, "there are no values to repeat; pass at least one")
+        flat = build.gather(flat, [build.apply(ops.MOD, build.iota((size,)), as_value(flat.shape[0]))])
+    return build.reshape(flat, shape)
 
 
 def to_integer(number: Any) -> Any:
@@ -253,48 +328,15 @@ def to_integer(number: Any) -> Any:
 def set_item(array: Any, key: Any, value: Any) -> None:
     if not isinstance(array, Array):
         raise TypeError("a number does not support item assignment")
-    if isinstance(key, Array) and key.dtype.kind == "b" and 0 < key.ndim <= array.ndim and is_scalar(value):
+    if isinstance(key, Array) and key.dtype.kind == "b" and key.ndim <= array.ndim and is_single(value):
         mask = build.broadcast(_mask(key, array.extents[: key.ndim]), array.extents, range(key.ndim))
         array.write(build.select(mask, assigned_value(value, array.dtype), array.read()))
         return
     selection = select(array, key)
     view = selection.view
+    if isinstance(array, Flat) and not is_single(value):
+        selection.write(cycled(assigned_value(value, array.dtype), selection.shape))
+        return
     # `a[i:j] += b` has already written through the view that it now assigns to itself.
     if selection.positions or not (isinstance(value, Array) and (value.base, value.steps) == (view.base, view.steps)):
         selection.write(assigned_value(value, array.dtype))
-
-
-@implements(np.ufunc.at)
-def _at(ufunc: np.ufunc, array: Array, key: Any, *others: Any) -> None:
-    if ufunc not in RULES:
-        refuse(f"{ufunc.__name__}.at is not supported")
-    selection, dtypes = select(array, key), loop_dtypes(ufunc, [array, *map(operand, others)])
-    view, positions = selection.view, selection.positions
-
-    def combined(old: Value, parts: Sequence[Value]) -> Value:
-        return build.convert(RULES[ufunc](build.convert(old, dtypes[0]), *parts), array.dtype)
-
-    values = list(map(value_of, others, dtypes[1:]))
-    if not positions:
-        view.write(combined(view.read(), [stretch(x, view.extents) for x in values]))
-        return
-    parts = list(map(selection.parts, values))
-    if ufunc in (np.add, np.subtract) and dtypes[0] == array.dtype != bool:
-        view.write(build.scatter(view.read(), parts[0] if ufunc is np.add else build.neg(parts[0]), positions, ops.ADD))
-        return
-    row, flat = view.extents[len(positions) :], [build.flatten(p) for p in positions]
-    parts = [build.reshape(x, (*flat[0].shape, *row)) for x in parts]
-
-    def step(k: Value, target: Value) -> list[Value]:
-        window = (*(Span(build.read(p, (Span(k),))) for p in flat), *ops.whole(row))
-        new = combined(build.read(target, window), [build.read(x, (Span(k), *ops.whole(row))) for x in parts])
-        return [build.update(target, new, window)]
-
-    view.write(build.loop(flat[0].shape[0], [view.read()], step)[0])
-
-
-@implements(np.nonzero, method="nonzero")
-def _nonzero(a: Any) -> tuple[Array, ...]:
-    if not as_array(a).ndim:
-        raise ValueError("Calling nonzero on 0d arrays is not allowed")
-    return tuple(map(new_array, true_positions(value_of(a, np.dtype(bool)))))

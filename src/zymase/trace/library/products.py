@@ -10,19 +10,22 @@ import numpy as np
 from zymase.ir import build, ops
 from zymase.ir.core import BOOL, INDEX, Value
 from zymase.trace import layout as layouts
-from zymase.trace.library.shapes import diagonal, ravel
-from zymase.trace.library.ufuncs import deliver
+from zymase.trace.library.shapes import diagonal, expand_dims, move_axis, ravel
+from zymase.trace.library.ufuncs import deliver, loop_dtypes
 from zymase.trace.operands import (
     as_array,
     axes_from,
     common_shape,
     is_scalar,
+    plain_layout,
     result_dtype,
+    stack,
     stretch,
     value_of,
     with_shape,
 )
 from zymase.trace.table import implements
+from zymase.trace.values import Array, new_array, packed_array
 
 
 def _promoted(a: Any, b: Any) -> tuple[Value, Value]:
@@ -61,21 +64,45 @@ def _deliver(result: Value, out: Any = None) -> Any:
 
 
 @implements(np.matmul, np.linalg.matmul)
-def _matmul(x1: Any, x2: Any, /, out: Any = None) -> Any:
-    a, b = _promoted(x1, x2)
+def _matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
+    x1, x2 = as_array(x1), as_array(x2)
+    a, b = map(value_of, (x1, x2), loop_dtypes(np.matmul, [x1, x2], dtype, casting))
     if not (a.rank and b.rank):
         raise ValueError("matmul: an operand does not have enough dimensions")
-    if a.rank == 1 or b.rank <= 2:
-        return _deliver(contract(a, b, [a.rank - 1], [max(b.rank - 2, 0)]), out)
-    batch = common_shape(a.shape[:-2], b.shape[:-2])
-    return deliver(multiply_stacks(stretch(a, batch + a.shape[-2:]), stretch(b, batch + b.shape[-2:])), out)
+    if b.rank <= 2 or a.rank == 1:
+        result = contract(a, b, [a.rank - 1], [max(b.rank - 2, 0)])
+    else:
+        batch = common_shape(a.shape[:-2], b.shape[:-2])
+        result = multiply_stacks(stretch(a, batch + a.shape[-2:]), stretch(b, batch + b.shape[-2:]))
+    stacks = [x for x in (x1, x2) if x.ndim > 2]
+    return deliver(result, out, layout=plain_layout(*stacks, shape=result.shape), casting=casting)
+
+
+@implements(np.vecdot)
+def _vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, keepdims: bool = False, dtype: Any = None) -> Any:
+    a, b = move_axis(x1, axis, -1), move_axis(x2, axis, -1)
+    kind = loop_dtypes(np.vecdot, [a, b], dtype)[0]
+    x, y = value_of(a, kind), value_of(b, kind)
+    products = new_array(build.conj(x)) * new_array(with_shape(y, (*y.shape[:-1], x.shape[-1])))
+    result = as_array(products.sum(-1, kind))
+    return deliver((expand_dims(result, axis) if keepdims else result).read(), out)
+
+
+@implements(np.matvec)
+def _matvec(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
+    return deliver(_matmul(x1, as_array(x2)[..., :, None], dtype=dtype)[..., :, 0].read(), out)
+
+
+@implements(np.vecmat)
+def _vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
+    return deliver(_matmul(as_array(x1).conj()[..., None, :], x2, dtype=dtype).squeeze(-2).read(), out)
 
 
 @implements(np.dot, method="dot")
 def _dot(a: Any, b: Any, out: Any = None) -> Any:
     x, y = _promoted(a, b)
     if not (x.rank and y.rank):
-        return np.multiply(as_array(a), as_array(b), out=out)
+        return deliver(value_of(as_array(a) * as_array(b)), out)
     return _deliver(contract(x, y, [x.rank - 1], [max(y.rank - 2, 0)]), out)
 
 
@@ -108,3 +135,26 @@ def _outer(a: Any, b: Any, out: Any = None) -> Any:
 @implements(np.trace, method="trace")
 def _trace(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None) -> Any:
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype, out)
+
+
+@implements(np.kron)
+def _kron(a: Any, b: Any) -> Any:
+    a, b = as_array(a), as_array(b)
+    if not (a.ndim and b.ndim):
+        return a * b
+    rank = max(a.ndim, b.ndim)
+    left, right = ([*[None] * (rank - x.ndim), *range(x.ndim)] for x in (a, b))
+    products = a.arranged([n for k in left for n in (k, None)]) * b.arranged([n for k in right for n in (None, k)])
+    shape = tuple(build.product(products.extents[2 * k : 2 * k + 2]) for k in range(rank))
+    return new_array(build.reshape(products.read(), shape), plain_layout(a, b, shape=shape))
+
+
+@implements(np.cross)
+def _cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> Array:
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    a, b = move_axis(a, axisa, -1), move_axis(b, axisb, -1)
+    # Versions of NumPy differ on vectors of length two.
+    is_planar = not np.cross(np.zeros(a.shape[-1]), np.zeros(b.shape[-1])).ndim
+    x, y = ([v[..., k] if k < v.shape[-1] else np.zeros((), v.dtype) for k in range(3)] for v in (a, b))
+    parts = [value_of(x[k - 2] * y[k - 1] - x[k - 1] * y[k - 2]) for k in range(3)]
+    return packed_array(parts[2]) if is_planar else move_axis(packed_array(stack(parts, parts[0].rank)), -1, axisc)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import BOOL, INDEX, DType, Value, as_value
+from zymase.ir.core import BOOL, INDEX, DType, Type, Value, as_value
 from zymase.ir.ops import Span
-from zymase.trace import layout as layouts
 from zymase.trace.context import refuse, require
 from zymase.trace.library.elementwise import RULES
 from zymase.trace.library.shapes import ravel
 from zymase.trace.library.ufuncs import deliver
-from zymase.trace.operands import as_array, axes_from, axis_from, checked_dtype, layout_after, stretch, value_of
+from zymase.trace.operands import as_array, axes_from, axis_from, checked_dtype, plain_layout, stretch, value_of
 from zymase.trace.table import implements
 from zymase.trace.values import Array, python_int
 
@@ -52,8 +52,7 @@ def _require_some(a: Array, axes: tuple[int, ...], name: str) -> None:
 def _finish(result: Value, a: Array, axes: tuple[int, ...], out: Any, keepdims: Any) -> Any:
     if keepdims:
         result = build.reshape(result, tuple(1 if k in axes else n for k, n in enumerate(a.extents)))
-    in_c_order = layout_after(a) == layouts.packed(a.extents)
-    return deliver(result, out, layout=layouts.packed(result.shape) if in_c_order else None, casting="unsafe")
+    return deliver(result, out, layout=plain_layout(a, shape=result.shape), casting="unsafe")
 
 
 def _axes(a: Array, axis: Any) -> tuple[int, ...]:
@@ -74,6 +73,8 @@ def reduce(
     a = as_array(array)
     (out,) = out if isinstance(out, tuple) else (out,)
     axes, kind = _axes(a, axis), _running_dtype(ufunc, a, dtype, out)
+    if len(axes) > 1:
+        ufunc.reduce(np.ones((1, 1), kind), axis=None)  # Raises if the order of the operands matters.
     x, combine = value_of(a, kind), _COMBINE[ufunc][kind == BOOL] if ufunc in _COMBINE else None
     if initial is None and ufunc.identity is None:
         if where is not True:
@@ -85,10 +86,11 @@ def reduce(
         return _finish(
             _fold(ufunc, x, axes, None if start is None else value_of(start, kind), mask), a, axes, out, keepdims
         )
-    result = build.reduce(combine, build.select(mask, x, ops.identity_of(combine, kind)) if mask else x, axes)
-    return _finish(
-        result if initial is None else build.apply(combine, result, value_of(initial, kind)), a, axes, out, keepdims
-    )
+    x = build.select(mask, x, ops.identity_of(combine, kind)) if mask else x
+    # NumPy adds and multiplies float16 in float32, and rounds once.
+    result = build.convert(build.reduce(combine, build.convert(x, np.float32) if kind == np.float16 else x, axes), kind)
+    result = result if initial is None else build.apply(combine, result, value_of(initial, kind))
+    return _finish(result, a, axes, out, keepdims)
 
 
 def _rows(x: Value, axes: tuple[int, ...]) -> Value:
@@ -163,8 +165,8 @@ def _count(a: Array, axis: Any, keepdims: Any, where: Any) -> Any:
     return total(np.broadcast_to(as_array(where, BOOL), a.shape), axis, keepdims=keepdims)
 
 
-def _over(amount: Any, count: Any, dtype: DType, out: Any) -> Any:
-    quotient = np.divide(amount, as_array(count, ops.real_dtype(np.result_type(amount.dtype, 1.0))))
+def over(amount: Any, count: Any, dtype: DType, out: Any) -> Any:
+    quotient = np.divide(amount, as_array(count, ops.real_dtype(np.result_type(amount.dtype, np.float32))))
     return deliver(value_of(quotient, dtype), out, layout=getattr(quotient, "layout", None), casting="unsafe")
 
 
@@ -175,7 +177,7 @@ def _mean(
     a = as_array(a)
     kind = checked_dtype(dtype or (a.dtype if a.dtype.kind in "fc" else float))
     amount = total(a, axis, np.float32 if kind == np.float16 and not dtype else kind, keepdims=keepdims, where=where)
-    return _over(amount, _count(a, axis, keepdims, where), kind, out)
+    return over(amount, _count(a, axis, keepdims, where), kind, out)
 
 
 @implements(np.var, method="var")
@@ -188,19 +190,29 @@ def _var(
     keepdims: Any = False,
     *,
     where: Any = True,
+    mean: Any = None,
     correction: Any = None,
 ) -> Any:
     a = as_array(a)
-    gap = as_array(a - _mean(a, axis, dtype, keepdims=True, where=where))
+    gap = as_array(a - (_mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean))
     squares = gap.real * gap.real + gap.imag * gap.imag if gap.dtype.kind == "c" else gap * gap
     amount = total(squares, axis, dtype, keepdims=keepdims, where=where)
     freedom = np.maximum(_count(a, axis, keepdims, where) - (ddof if correction is None else correction), 0)
-    return _over(amount, freedom, amount.dtype, out)
+    return over(amount, freedom, amount.dtype, out)
 
 
-@implements(np.std, method="std")
-def _std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any) -> Any:
-    return np.sqrt(as_array(_var(a, axis, dtype, None, *args, **kwargs)), out=out)
+def root_of(variance: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a standard deviation, with the keywords of a variance."""
+
+    @functools.wraps(variance)
+    def deviation(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any) -> Any:
+        squared = as_array(variance(a, axis, dtype, None, *args, **kwargs))
+        return deliver(value_of(np.sqrt(squared), squared.dtype), out, layout=squared.layout)
+
+    return deviation
+
+
+implements(np.std, method="std")(root_of(_var))
 
 
 def _position_of(ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
@@ -231,12 +243,46 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
         return [build.loop(build.total(x.shape[axis], -1), [x, _row(x, 0, axis)], step)[0]]
 
     (result,) = build.branch(build.lt(1, as_value(x.shape[axis])), scan, lambda: [x])
-    return deliver(result, out, layout=layout_after(a), casting="unsafe")
+    return deliver(result, out, layout=plain_layout(a), casting="unsafe")
 
 
 def _cumulative(ufunc: np.ufunc, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-    return accumulate(ufunc, ravel(a) if axis is None else a, axis or 0, dtype, out)
+    return accumulate(ufunc, ravel(a) if axis is None or not as_array(a).ndim else a, axis or 0, dtype, out)
 
 
 implements(np.cumsum, method="cumsum")(functools.partial(_cumulative, np.add))
 implements(np.cumprod, method="cumprod")(functools.partial(_cumulative, np.multiply))
+
+
+def _standard_cumulative(
+    ufunc: np.ufunc, x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+) -> Any:
+    if axis is None and as_array(x).ndim > 1:
+        raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+    if not include_initial:
+        return _cumulative(ufunc, x, axis, dtype, out)
+    totals = _cumulative(ufunc, x, axis, dtype).read()
+    axis = axis_from(axis or 0, totals.rank)
+    first = build.full(Type(totals.dtype, (*totals.shape[:axis], 1, *totals.shape[axis + 1 :])), ufunc.identity)
+    return deliver(build.concatenate([first, totals], axis), out, casting="unsafe")
+
+
+implements(np.cumulative_sum)(functools.partial(_standard_cumulative, np.add))
+implements(np.cumulative_prod)(functools.partial(_standard_cumulative, np.multiply))
+
+
+@implements(np.ufunc.reduceat)
+def _reduce_at(ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Any:
+    a, starts = as_array(array), value_of(as_array(indices), INDEX)
+    axis = axis_from(axis, a.ndim)
+    x, size = build.move_axis(value_of(a, _running_dtype(ufunc, a, dtype, out)), axis, 0), as_value(a.extents[axis])
+    require(build.both(build.le(0, starts), build.lt(starts, size)), IndexError, "index out-of-bounds in reduceat")
+    bounds = build.concatenate([starts, build.broadcast(size, (1,))])
+
+    def step(k: Value, result: Value) -> list[Value]:
+        start, stop = _row(bounds, k), _row(bounds, build.total(k, 1))
+        run = build.read(x, build.along(x.shape, 0, Span(start, build.greatest(build.sub(stop, start), 1), 1)))
+        return [build.update(result, _fold(ufunc, run, (0,), None, None), build.along(result.shape, 0, Span(k)))]
+
+    (result,) = build.loop(starts.shape[0], [build.zeros(Type(x.dtype, (*starts.shape, *x.shape[1:])))], step)
+    return deliver(build.move_axis(result, 0, axis), out, casting="unsafe")

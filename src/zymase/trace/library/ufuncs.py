@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,9 +12,10 @@ import numpy as np
 
 from zymase.ir import build, ops
 from zymase.ir.core import BOOL, INDEX, DType, Value
+from zymase.trace import layout as layouts
 from zymase.trace.context import refuse
 from zymase.trace.layout import Layout
-from zymase.trace.library.elementwise import RULES
+from zymase.trace.library.elementwise import PAIR_RULES, RULES
 from zymase.trace.operands import (
     as_array,
     broadcast,
@@ -21,13 +23,14 @@ from zymase.trace.operands import (
     dtype_of,
     layout_after,
     operand,
+    plain_layout,
     python_type,
     result_dtype,
     stretch,
     value_of,
 )
-from zymase.trace.table import implements
-from zymase.trace.values import Array, Traced, array_or_scalar, new_array, scalar
+from zymase.trace.table import dispatch, implements
+from zymase.trace.values import Array, Traced, array_or_scalar, new_array, scalar, shape_text
 from zymase.trace.views import Part
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -39,7 +42,8 @@ def loop_dtypes(
     """Ask NumPy which of a ufunc's loops it would use."""
     kinds = [python_type(x) for x in operands]
     if ufunc in _COMPARISONS and int in kinds and all(dtype_of(x).kind in "biu" for x in operands):
-        kinds = [None, None]  # A Python integer is compared by its value, whatever the other dtype can hold.
+        # A Python integer is compared by its value, whatever the other dtype can hold.
+        operands, kinds = [np.uint64(x) if type(x) is int and x >= 2**63 else x for x in operands], [None, None]
     given = [
         kind if kind not in (None, bool) and None in kinds else dtype_of(x)
         for x, kind in zip(operands, kinds, strict=True)
@@ -62,7 +66,7 @@ def deliver(result: Value, out: Any, *, where: Any = True, layout: Layout = None
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise TypeError(f"Cannot cast output from {result.dtype!r} to {out.dtype!r} with casting rule '{casting}'")
     if result.rank > out.ndim:
-        raise ValueError(f"non-broadcastable output operand with shape {out.extents}")
+        raise ValueError(f"non-broadcastable output operand with shape {shape_text(out.extents)}")
     result = stretch(build.convert(result, out.dtype), out.extents)
     out.write(
         result if where is True else build.select(stretch(value_of(where, BOOL), out.extents), result, out.read())
@@ -70,41 +74,64 @@ def deliver(result: Value, out: Any, *, where: Any = True, layout: Layout = None
     return out
 
 
-def apply_ufunc(
-    ufunc: np.ufunc, *args: Any, out: Any = None, where: Any = True, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
+def _outputs(ufunc: np.ufunc, args: Sequence[Any], out: Any) -> tuple[Any, ...]:
+    """Return the array for each result, or None, whether given by position or by keyword."""
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(f"{ufunc.__name__}() takes {ufunc.nin} positional arguments but {len(args)} were given")
-    operands, out = [operand(x) for x in args[: ufunc.nin]], args[ufunc.nin] if len(args) > ufunc.nin else out
-    if out is None and where is True and not any(isinstance(x, Traced) for x in operands):
+    if out is None:
+        return (*args[ufunc.nin :], *[None] * (ufunc.nargs - len(args)))
+    if len(args) > ufunc.nin:
+        raise TypeError("cannot specify 'out' as both a positional and keyword argument")
+    outputs = out if isinstance(out, tuple) else (out,)
+    if len(outputs) != ufunc.nout:
+        raise ValueError("The 'out' tuple must have exactly one entry per ufunc output")
+    return outputs
+
+
+def apply_ufunc(
+    ufunc: np.ufunc,
+    *args: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+    order: str = "K",
+    subok: bool = True,
+) -> Any:
+    outputs, operands = _outputs(ufunc, args, out), [operand(x) for x in args[: ufunc.nin]]
+    if where is True and not any(isinstance(x, Traced) for x in (*operands, *outputs)):
         with np.errstate(all="ignore"):
-            return ufunc(*operands, dtype=dtype, casting=casting)
-    dtypes = loop_dtypes(ufunc, operands, dtype, casting)
-    result = RULES[ufunc](*broadcast(*map(value_of, operands, dtypes)))
-    return deliver(result, out, where=where, layout=layout_after(*operands, shape=result.shape), casting=casting)
+            return ufunc(*operands, *outputs, dtype=dtype, casting=casting)
+    values = list(map(value_of, operands, loop_dtypes(ufunc, operands, dtype, casting)))
+    target = next((x for x in outputs if isinstance(x, Array) and x.ndim >= max(v.rank for v in values)), None)
+    values = broadcast(*values) if target is None else [stretch(x, target.extents) for x in values]
+    results = PAIR_RULES[ufunc](*values) if ufunc in PAIR_RULES else [RULES[ufunc](*values)]
+    shape = results[0].shape
+    layout = layout_after(*operands, *outputs, shape=shape) if order == "K" else layouts.named(order, shape)
+    pairs = zip(results, outputs, strict=True)
+    delivered = tuple(deliver(*pair, where=where, layout=layout, casting=casting) for pair in pairs)
+    return delivered if ufunc in PAIR_RULES else delivered[0]
 
 
-for _ufunc in RULES:
+for _ufunc in (*RULES, *PAIR_RULES):
     implements(_ufunc)(functools.partial(apply_ufunc, _ufunc))
 
 implements(method="conj conjugate")(lambda a: np.conjugate(a) if dtype_of(a).kind == "c" else a)
-
-
-@implements(np.divmod, divmod)
-def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
-    return a // b, a % b
+implements(divmod)(lambda a, b, /: (a // b, a % b))
 
 
 @implements(np.ufunc.outer)
 def _outer(ufunc: np.ufunc, a: Any, b: Any, /, **kwargs: Any) -> Any:
     a, b = as_array(a), as_array(b)
-    return ufunc(a.arranged([*range(a.ndim), *[None] * b.ndim]), b, **kwargs)
+    return dispatch(ufunc, a.arranged([*range(a.ndim), *[None] * b.ndim]), b, **kwargs)
 
 
 @implements(np.where)
 def where(condition: Any, *choices: Any) -> Any:
     if not choices:
         return np.nonzero(as_array(condition))
+    if len(choices) != 2:
+        raise ValueError("either both or neither of x and y should be given")
     operands = [operand(x) for x in (condition, *choices)]
     dtype = result_dtype(*operands[1:])
     # Unlike a ufunc, np.where wraps a Python integer that the dtype cannot hold.
@@ -118,29 +145,38 @@ def where(condition: Any, *choices: Any) -> Any:
 
 @implements(np.clip, method="clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    result = as_array(a)
+    result, given = as_array(a), [x for x in (a, a_min, a_max, min, max) if x is not None]
     for ufunc, bound in ((np.maximum, min if a_min is None else a_min), (np.minimum, max if a_max is None else a_max)):
         if result.dtype.kind in "iu" and type(bound) is int:
-            bound = sorted([np.iinfo(result.dtype).min, bound, np.iinfo(result.dtype).max])[1]
+            limits = np.iinfo(result.dtype)
+            bound = None if (bound <= limits.min if ufunc is np.maximum else bound >= limits.max) else bound
         result = result if bound is None else apply_ufunc(ufunc, result, bound)
-    return deliver(value_of(result), out, layout=getattr(result, "layout", None))
+    return deliver(value_of(result), out, layout=plain_layout(*map(operand, given), shape=value_of(result).shape))
 
 
 @implements(np.round, np.around, method="round")
 def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
-    a, decimals = as_array(a), int(decimals)
+    a, decimals = as_array(a), operator.index(decimals)
+    if a.dtype.kind == "c":
+        parts = (value_of(_round(part, decimals)) for part in (a.real, a.imag))
+        return deliver(build.apply(ops.COMPLEX, *parts), out)
     if a.dtype.kind in "iu" and decimals >= 0:
-        return deliver(a.read(), out, layout=layout_after(a))
+        # Some versions of NumPy give the argument itself, and others a copy.
+        same = deliver(a.read(), out)
+        if out is None and a.ndim and np.round(probe := np.zeros(1, int)) is probe:
+            return a
+        return same
     factor = 10.0 ** abs(decimals)
     result = (
         np.rint(a) if decimals == 0 else np.rint(a * factor) / factor if decimals > 0 else np.rint(a / factor) * factor
     )
-    return deliver(value_of(result, a.dtype if a.dtype.kind in "iu" else None), out, layout=layout_after(a))
+    return deliver(value_of(result, a.dtype if a.dtype.kind in "iu" else None), out, layout=plain_layout(a))
 
 
 def _part(a: Any, take: Any) -> Any:
     if not isinstance(a, Array):
-        return scalar(take(value_of(a)), python=bool(python_type(a)))
+        value = value_of(a, INDEX if python_type(a) is bool else None)
+        return scalar(take(value), python=bool(python_type(a)))
     if a.dtype.kind != "c":
         return a if take is build.real else replace(new_array(take(a.read()), a.layout), writable=False)
     part = a.through(Part(a.extents, imaginary=take is build.imag), a.layout and tuple(2 * n for n in a.layout))
@@ -154,5 +190,5 @@ implements(np.imag, attribute="imag")(lambda val: _part(operand(val), build.imag
 @implements(np.angle)
 def _angle(z: Any, deg: bool = False) -> Any:
     z = as_array(z)
-    angle = np.arctan2(z.imag, z.real)
+    angle = np.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
     return angle * (180 / np.pi) if deg else angle
