@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from zymase.errors import ZymaseError
 from zymase.ir import ops
 from zymase.ir.analysis import flows, reachable, steering
 from zymase.ir.core import Block, Constant, Counter, Data, Extent, Value, as_extent
 from zymase.ir.interpreter import interpret
-from zymase.trace.context import Remedy, Retrace, Site, refusal, trace
+from zymase.trace.context import Remedy, Retrace, Site, refusal, refuse, trace
 
 
 class Dependence(NamedTuple):
@@ -49,25 +50,25 @@ def _evaluate(value: Value, cone: set[Value]) -> Data:
     return interpret(Block((), list(ordered), [value]), [])[0]
 
 
-def concrete(value: Value, purpose: str) -> Data:
-    """Return what `value` holds. If that takes new hints, the trace starts again."""
+def concrete(value: Value, purpose: str, cause: ZymaseError | None = None) -> Data:
+    """Return what `value` holds. If that takes new hints, the trace starts again.
+
+    `cause` is the refusal that made the value needed, which is what to report if a loop cannot be unrolled.
+    """
     if isinstance(value, Constant):
         return value.data
     inputs, sites, on_data, cone = dependence(value)
-    hints = trace().hints
-    problem = refusal(f"{purpose} must be known when the function is compiled, but it depends on the data")
-    if on_data:
-        raise problem
-    if not inputs and not sites:
+    if not (inputs or sites or on_data):
         return _evaluate(value, cone)
-    before = len(hints.fixed) + len(hints.remedies)
-    hints.fixed.update(trace().fixable[x] for x in inputs)
-    hints.remedies.update((site, Remedy.STATIC) for site in sites)
+    hints, need = trace().hints, f"{purpose} must be known when the function is compiled"
+    labels, remedies = {trace().fixable[x] for x in inputs}, {(site, Remedy.STATIC) for site in sites}
+    if on_data or (labels <= hints.fixed and remedies <= hints.remedies):
+        refuse(f"{need}, but it depends on the data")
+    hints.fixed |= labels
+    hints.remedies |= remedies
     if sites:
-        hints.first_refusal = refusal(
-            f"{purpose} must be known when the function is compiled, but it changes in a loop"
-        )
-    raise Retrace if len(hints.fixed) + len(hints.remedies) > before else problem
+        hints.first_refusal = cause or refusal(f"{need}, but it changes in a loop")
+    raise Retrace
 
 
 def known(value: Value) -> Data | None:

@@ -126,8 +126,19 @@ class _Attempt:
         self.leaves[id(twin)] = twin, leaf
         return twin
 
+    def _outer(self, cells: list[Cell]) -> list[Cell]:
+        """Leave out the cells born in the call, after which no outer array may rely on them for its value."""
+        outer = [cell for cell in cells if cell.born < self.opened]
+        for cell in outer:
+            if isinstance(cell, Base):
+                cell.recover()
+        for cell in set(cells).difference(outer):
+            if isinstance(cell, Base):
+                cell.forget_origins()
+        return outer
+
     def close(self, block: Block, outputs: list[Value], result: Any, cells: list[Cell]) -> Subfunction:
-        cells = [cell for cell in cells if cell.born < self.opened]
+        cells = self._outer(cells)
         escaping: dict[Value, Value] = {}
         mark = trace().journal.mark()
         self._relocate(result, cells, lambda value: escaping.setdefault(value, value))

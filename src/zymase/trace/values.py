@@ -181,17 +181,44 @@ class Base(Cell):
 
     After a join, a base may be the same memory as some others: its `doubles`. A write to it then
     poisons them, so that nothing reads what might be stale.
+
+    A base that a join has made from whole arrays is one of its `origins`, and `tag` tells which. Any other
+    base is its own origin.
     """
 
     def __init__(self, value: Value, born: int | None = None) -> None:
         super().__init__("an array", value, born)
         self.doubles: dict[Base, Site] = {}
+        self.forget_origins()
+
+    def forget_origins(self) -> None:
+        self.origins = frozenset({self})
+        self.tag: Extent = now()
 
     def value(self) -> Value:
         if isinstance(self.content, Poison):
-            self.content.refuse()
+            return self._among_doubles() or self.content.refuse()
         assert isinstance(self.content, Value)
         return self.content
+
+    def recover(self) -> None:
+        """Rid this base of its poison, if its doubles can tell what it holds."""
+        if isinstance(self.content, Poison) and (value := self._among_doubles()):
+            store(self, value)
+
+    def _among_doubles(self) -> Value | None:
+        """Swapped arrays lose nothing: if n different doubles have only n origins, one of them is this base."""
+        different: list[Base] = []
+        for double in reversed(self.doubles):
+            is_sound = isinstance(double.content, Value) and not double.origins.isdisjoint(self.origins)
+            if is_sound and not any(other in double.doubles for other in different):
+                different.append(double)
+        if len(different) < len(self.origins.union(*(double.origins for double in different))):
+            return None
+        value: Value = different[0].content
+        for double in different[1:]:
+            value = build.select(build.eq(double.tag, self.tag), double.content, value)
+        return value
 
     def write(self, value: Value) -> None:
         store(self, value)

@@ -99,9 +99,9 @@ def branch(
 
 
 def _decide(condition: Value) -> Any:
-    return (
-        Scalar(condition, python=True) if dependence(condition).on_data else bool(concrete(condition, "this condition"))
-    )
+    if dependence(condition).on_data:
+        return Scalar(condition, python=True)
+    return bool(concrete(condition, "this condition", trace().hints.first_refusal))
 
 
 def _leave_on_failure(test: Value, sides: list[_Side]) -> None:

@@ -16,7 +16,7 @@ from zymase.trace.flow.crossing import Crossing
 from zymase.trace.flow.numeric_forms import Number
 from zymase.trace.journal import Cell
 from zymase.trace.operands import value_of
-from zymase.trace.values import Scalar, scalar
+from zymase.trace.values import Base, Scalar, scalar
 
 MOST_UNROLLED = 2000
 
@@ -64,7 +64,7 @@ def _unroll_counts(site: Site, limit: Extent, body: Body, go: Any) -> None:
     def known(value: Value) -> Any:
         if dependence(value).on_data:
             raise _cannot_unroll("the number of its iterations depends on the data")
-        return concrete(value, "the length of this loop").item()
+        return concrete(value, "the length of this loop", trace().hints.first_refusal).item()
 
     def decided(more: Any) -> bool:
         return bool(known(more.value) if isinstance(more, Scalar) else more)
@@ -118,6 +118,11 @@ class _Rolled:
             crossing.rebuild(self._emit_for(attempt.block, initial))
         else:
             crossing.rebuild(self._emit_while(attempt.block, initial, value_of(go), value_of(attempt.go)))
+        # The variables that held swapped arrays may not outlive this loop by long.
+        origins = {origin for base in crossing.join.built.values() for origin in base.origins}
+        for cell in crossing.forms:
+            if isinstance(cell, Base) and cell in origins:
+                cell.recover()
 
     def _emit_for(self, block: Block, initial: list[Value]) -> list[Value]:
         results = trace().builder.emit(ops.FOR, [self.limit, *initial], {}, (block,))

@@ -12,7 +12,7 @@ from zymase.ir import build, ops
 from zymase.ir.core import GROWING, INDEX, DType, Extent, Type, Value, as_extent, as_value, constant
 from zymase.ir.ops import Span
 from zymase.trace.containers import Contents
-from zymase.trace.context import Poison
+from zymase.trace.context import Poison, store
 from zymase.trace.flow.join import Broken, Form, Join, describe
 from zymase.trace.layout import Layout
 from zymase.trace.lists import Rows, rows_of
@@ -76,17 +76,19 @@ class Number(Form):
 class ArrayForm(Form):
     """Arrays of one dtype and rank. An extent is None if it differs by path, or is found inside the join.
 
-    Such an array crosses as its elements in a growable array, with those extents beside them.
+    Such an array crosses as its elements in a growable array, with those extents beside them. If each array
+    is the whole of one of some `origins` from before the split, a tag that tells which crosses too.
     """
 
     dtype: DType
     extents: tuple[Extent | None, ...]
     layout: Layout
     writable: bool
+    origins: frozenset[Base] | None
 
     @staticmethod
     def of(array: Array, join: Join) -> Form:
-        return ArrayForm(array.dtype, array.extents, array.layout, array.writable).widen(array, join)
+        return ArrayForm(array.dtype, array.extents, array.layout, array.writable, frozenset()).widen(array, join)
 
     @property
     def type(self) -> Type | None:
@@ -102,7 +104,14 @@ class ArrayForm(Form):
             n if n == mine and join.sees(n) else None for mine, n in zip(self.extents, value.extents, strict=True)
         )
         keeps_layout = value.layout == self.layout and (None not in extents or len(extents) == 1)
-        wider = ArrayForm(self.dtype, extents, self.layout if keeps_layout else None, self.writable and value.writable)
+        is_old = not value.steps and None not in extents and all(x.born < join.opened for x in value.base.origins)
+        wider = ArrayForm(
+            self.dtype,
+            extents,
+            self.layout if keeps_layout else None,
+            self.writable and value.writable,
+            self.origins | value.base.origins if is_old and self.origins is not None else None,
+        )
         return self if vars(wider) == vars(self) else wider
 
     def _admits(self, array: Array, join: Join) -> bool:
@@ -114,12 +123,13 @@ class ArrayForm(Form):
         return alike and all(map(may_meet, self.extents, array.extents))
 
     def types(self) -> list[Type]:
-        return [self.type] if self.type else [Type(self.dtype, (GROWING,)), *[Type(INDEX)] * self.extents.count(None)]
+        numbers = self.extents.count(None) + bool(self.origins)
+        return [self.type or Type(self.dtype, (GROWING,)), *[Type(INDEX)] * numbers]
 
     def flatten(self, value: Any, join: Join) -> list[Value]:
         join.arrived[self] = value.base
         if self.type:
-            return [value.read()]
+            return [value.read(), as_value(value.base.tag)] if self.origins else [value.read()]
         elements = build.emit(ops.APPEND, build.zeros(self.types()[0]), build.flatten(value.read()))
         return [elements, *(as_value(n) for n, mine in zip(value.extents, self.extents, strict=True) if mine is None)]
 
@@ -129,6 +139,11 @@ class ArrayForm(Form):
         if not self.type:
             content = build.reshape(build.read(content, (Span(0, build.product(shape), 1),)), shape)
         base = join.built[self] = Base(content)
+        if self.origins:
+            # Once the journal has left this path, the base must not stand in for its origins.
+            base.set(Poison("this array is used outside the loop or the branch that made it"))
+            store(base, content)
+            base.origins, base.tag = self.origins, next(values)
         return Array(base, (), shape, self.dtype, self.layout, self.writable)
 
 
@@ -167,7 +182,11 @@ class Growing(Form):
         for item in value.items:
             if isinstance(item, Rows | Array) and isinstance(item.base.content, Poison):
                 return Broken(item.base.content)
-        mine = ArrayForm(*self.row, None, writable=True) if self.row.shape else Number(self.row.dtype, self.python)
+        mine = (
+            ArrayForm(*self.row, None, writable=True, origins=None)
+            if self.row.shape
+            else Number(self.row.dtype, self.python)
+        )
         wider = Growing.of([mine, *value.items], join)
         return self if vars(wider) == vars(self) else wider
 
