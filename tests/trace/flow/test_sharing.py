@@ -104,6 +104,28 @@ def test_first_iteration_may_write_to_a_buffer_that_is_then_dropped():
     assert_like_numpy(halve, buffers(), buffers()[::-1])
 
 
+def test_array_that_a_loop_sometimes_replaces_can_be_written():
+    def restart(x):
+        u = x.copy()
+        while u.sum() < 30:
+            if u[0] > u[1]:
+                u = np.abs(u[::-1])
+            u[1:] += 0.3
+        return u
+
+    assert_like_numpy(restart, (wave(20),), (-wave(20),))
+
+
+def test_refusal_keeps_its_cause_when_unrolling_fails():
+    def nested(a, b):
+        for k in range(int(a[0] * 9)):
+            chosen = a[1:] if k % 2 else b[1:]
+            chosen[0] = 0.0
+
+    with pytest.raises(zy.ZymaseError, match=r"may or may not share memory.*cannot be unrolled"):
+        zy.jit(nested, backend="interpreter")(*buffers())
+
+
 def write_through_the_choice(a, b):
     chosen = a if a[0] > b[0] else b
     chosen[1] = 0.0

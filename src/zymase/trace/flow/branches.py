@@ -87,7 +87,7 @@ def branch(
         _leave_on_failure(test, sides)
         return
     changed = sides[0].changes | sides[1].changes
-    for side in sides:
+    for side in (*sides, *sides):
         with side.resumed():
             crossing.widen(changed)
     for side in sides:

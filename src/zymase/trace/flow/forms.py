@@ -90,7 +90,11 @@ def _is_new(value: object, join: Join) -> bool:
 
 
 def _open(value: Any, join: Join) -> Form:
-    """Return a form that builds a new value like this one."""
+    """Return a form that builds a new value like this one.
+
+    The value may have come by another path, where its arrays and containers were in another state. So each
+    path must widen the form again before it is flattened.
+    """
     if isinstance(value, Poison):
         return Broken(value)
     if isinstance(value, Value):
@@ -104,7 +108,7 @@ def _open(value: Any, join: Join) -> Form:
         return ArrayForm.of(value, join)
     if isinstance(value, Contents):
         if value.keys is None and rows_of(list(value.items)):
-            return Growing.of(value.items, join).widen(value, join)
+            return Growing.of(value.items, join)
         return Items(value.keys, tuple(form_of(item, join) for item in value.items))
     if kind := kind_of(value.__class__):
         _freeze(value, join)

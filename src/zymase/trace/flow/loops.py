@@ -108,6 +108,7 @@ class _Rolled:
         crossing = self.crossing
         attempts: list[_Attempt] = []
         while True:
+            crossing.widen(crossing.forms)
             initial, sharing = crossing.flatten(), crossing.sharing
             attempt, settled = self._attempt(initial, first=not attempts)
             attempts.append(attempt)

@@ -87,8 +87,8 @@ class ArrayForm(Form):
     origins: frozenset[Base] | None
 
     @staticmethod
-    def of(array: Array, join: Join) -> Form:
-        return ArrayForm(array.dtype, array.extents, array.layout, array.writable, frozenset()).widen(array, join)
+    def of(array: Array, join: Join) -> ArrayForm:
+        return ArrayForm(array.dtype, array.extents, array.layout, array.writable, frozenset())._with(array, join)
 
     @property
     def type(self) -> Type | None:
@@ -98,8 +98,9 @@ class ArrayForm(Form):
     def widen(self, value: Any, join: Join) -> Form:
         if not isinstance(value, Array) or not self._admits(value, join):
             return join.mismatch(describe(self.type) if self.type else f"a {self.dtype} array", value)
-        if isinstance(value.base.content, Poison):
-            return Broken(value.base.content)
+        return Broken(value.base.content) if isinstance(value.base.content, Poison) else self._with(value, join)
+
+    def _with(self, value: Array, join: Join) -> ArrayForm:
         extents = tuple(
             n if n == mine and join.sees(n) else None for mine, n in zip(self.extents, value.extents, strict=True)
         )
