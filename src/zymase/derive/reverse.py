@@ -56,7 +56,7 @@ def split(jvp: Block, input_count: int, output_count: int) -> Sweeps:
         known = dict(zip(saved, handed.all(residuals), strict=False))
         sweep = ReverseSweep(Recording(linear, tapes, arrays, cursors), plan, known)
         for output, seed in zip(outputs, seeds, strict=True):
-            sweep.adjoints.add(output, lambda: seed)  # noqa: B023
+            sweep.receive(output, seed)
         sweep.sweep(jvp)
         return [sweep.adjoints.get(value) for value in inputs]
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from zymase.derive.residuals import BlockPlan, OpPlan, extents_of
 from zymase.derive.tapes import Tape, Tapes
@@ -49,6 +50,9 @@ class ReverseSweep:
                 )
         return self.known[value]
 
+    def receive(self, value: Value, cotangent: Value) -> None:
+        self.adjoints.add(value, lambda: cotangent)
+
     def _pop(self, key: Value | Op) -> Value:
         return self.unread.pop(key).pop(self.recording.arrays, self.recording.cursors, self.adjoints.shape)
 
@@ -64,7 +68,7 @@ class ReverseSweep:
         for op in reversed(block.ops):
             current().position = op.position
             if op in self.plan.nested:
-                self._control(op, self.plan.nested[op])
+                _Reversal(self, op, self.plan.nested[op]).emit()
             elif op.results and op.results[0] in self.plan.undone:
                 self.known[op.operands[0]] = self._undo(op)
             elif op.results and op.results[0] in self.adjoints.sums:
@@ -79,72 +83,103 @@ class ReverseSweep:
         # Rows that were appended later do no harm, so they stay.
         return build.update(array, self.overwritten[op], self.adjoints.window(op)) if op in self.overwritten else array
 
-    def _control(self, op: Op, plan: OpPlan) -> None:
-        """Reverse a loop or a branch, threading through it what its regions change."""
-        linear, adjoints, cursors = self.recording.linear, self.adjoints, self.recording.cursors
-        outer = {
-            value: self.recall(value)
-            for value in (*plan.needs, *extents_of(linear.intersection((*op.inputs, *op.results))))
-        }
-        slots = [k for k, result in enumerate(op.results) if result in linear]
-        undone = sorted(plan.slots)
-        captured = unique(unreshaped(value) for value in op.captures if value in linear)
-        tapes = list(self.recording.tapes.under(plan))
-        is_loop = op.definition in ops.LOOPS
 
-        def reverse(index: int, known: dict[Value, Value], state: Sequence[Sequence[Value | None]]) -> list[Value]:
-            block, (cotangents, sums, arrays, places) = op.regions[index], state
-            cursors.update((tape, place) for tape, place in zip(tapes, places, strict=True) if place)
-            inner = ReverseSweep(self.recording, plan.regions[index], {**self.known, **outer, **known})
-            inner.known.update((block.results[k], x) for k, x in zip(undone, arrays, strict=True) if x)
-            inner.open_tapes()
-            inner.adjoints.sums.update((value, x) for value, x in zip(captured, sums, strict=True) if x)
-            for slot, cotangent in zip(slots, cotangents, strict=True):
-                if cotangent:
-                    inner.adjoints.add(block.results[slot], lambda: cotangent)  # noqa: B023
-            inner.sweep(block)
-            starts = [block.args[1 + k] if is_loop else previous_version(op.results[k]) for k in undone]
-            return [
-                *(inner.adjoints.get(block.args[1 + k]) for k in slots if is_loop),
-                *map(inner.adjoints.get, captured),
-                *(inner.known[start] for start in starts if start),
-                *(cursors[tape] for tape in tapes),
-            ]
+class _State(NamedTuple):
+    """What the reversal of a region changes, and so must be passed in and out of it.
 
-        arrays, places = [self.known[op.results[k]] for k in undone], [cursors[tape] for tape in tapes]
-        if is_loop:
-            groups = [[adjoints.get(op.results[k]) for k in slots], list(map(adjoints.get, captured)), arrays, places]
-            trips = self.recall(op.results[-1] if op.definition is ops.WHILE else op.operands[0])
+    These are the cotangents of its results, the accumulators of the linear values that it captures, the
+    arrays whose writes it undoes, and the tapes' cursors. A missing cotangent or accumulator is zero.
+    """
 
-            def step(counter: Value, *carried: Value) -> list[Value]:
-                backwards = as_value(build.total(trips, -1, (-1, counter)))
-                return reverse(0, {op.regions[0].args[0]: backwards}, _regroup(carried, groups))
+    cotangents: dict[int, Value]
+    sums: dict[Value, Value]
+    arrays: dict[int, Value]
+    cursors: dict[Tape, Value]
 
-            results = build.loop(trips, [x for group in groups for x in group], step)
-        else:
-            # Zeros stay symbolic here, so that a side that only passes an array on adds nothing to it.
-            sums = adjoints.sums
-            state: list[Sequence[Value | None]] = [
-                [sums.get(op.results[k]) for k in slots],
-                list(map(sums.get, captured)),
-                arrays,
-                places,
-            ]
-            groups = [[], list(captured), arrays, places]
-            results = build.branch(
-                self.recall(op.operands[0]), lambda: reverse(0, {}, state), lambda: reverse(1, {}, state)
-            )
-
-        cotangents, totals, arrays, places = _regroup(results, groups)
-        adjoints.sums.update(zip(captured, totals, strict=True))
-        for slot, cotangent in zip(slots, cotangents, strict=False):
-            adjoints.add(op.operands[1 + slot], lambda: cotangent)  # noqa: B023
-        for slot, array in zip(undone, arrays, strict=True):
-            if op.results[slot] in self.plan.undone and (earlier := previous_version(op.results[slot])):
-                self.known[earlier] = array
-        cursors.update(zip(tapes, places, strict=True))
+    def flat(self) -> list[Value]:
+        return [*self.cotangents.values(), *self.sums.values(), *self.arrays.values(), *self.cursors.values()]
 
 
-def _regroup(values: Sequence[Value], like: Sequence[Sequence[object]]) -> list[list[Value]]:
-    rest = iter(values)
-    return [[next(rest) for _ in group] for group in like]
+class _Reversal:
+    """Reverses a loop or a branch of the block that `outer` is sweeping."""
+
+    def __init__(self, outer: ReverseSweep, op: Op, plan: OpPlan) -> None:
+        self.outer, self.op, self.plan, self.recording = outer, op, plan, outer.recording
+        linear = self.recording.linear
+        needs = (*plan.needs, *extents_of(linear.intersection((*op.inputs, *op.results))))
+        self.needed = {value: outer.recall(value) for value in needs}
+        self.slots = [k for k, result in enumerate(op.results) if result in linear]
+        self.carried = self.slots if op.definition in ops.LOOPS else []
+        self.captured = unique(unreshaped(value) for value in op.captures if value in linear)
+        self.undone = sorted(plan.slots)
+        self.tapes = list(self.recording.tapes.under(plan))
+
+    def emit(self) -> None:
+        outer, op = self.outer, self.op
+        state = self._unflatten(self._loop() if op.definition in ops.LOOPS else self._branch())
+        outer.adjoints.sums.update(state.sums)
+        for slot, cotangent in state.cotangents.items():
+            outer.receive(op.operands[1 + slot], cotangent)
+        for slot, array in state.arrays.items():
+            if op.results[slot] in outer.plan.undone:
+                outer.known[self._first_version(slot)] = array
+        self.recording.cursors.update(state.cursors)
+
+    def _loop(self) -> Sequence[Value]:
+        op = self.op
+        trips = self.outer.recall(op.results[-1] if op.definition is ops.WHILE else op.operands[0])
+
+        def step(counter: Value, *carried: Value) -> list[Value]:
+            backwards = as_value(build.total(trips, -1, (-1, counter)))
+            return self._region(0, self._unflatten(carried), {op.regions[0].args[0]: backwards})
+
+        return build.loop(trips, self._entering(self.outer.adjoints.get).flat(), step)
+
+    def _branch(self) -> Sequence[Value]:
+        # Zeros stay symbolic here, so that a side that only passes an array on adds nothing to it.
+        state, condition = self._entering(self.outer.adjoints.sums.get), self.outer.recall(self.op.operands[0])
+        return build.branch(condition, lambda: self._region(0, state, {}), lambda: self._region(1, state, {}))
+
+    def _entering(self, adjoint: Callable[[Value], Value | None]) -> _State:
+        results = self.op.results
+        return _State(
+            {slot: cotangent for slot in self.slots if (cotangent := adjoint(results[slot]))},
+            {value: total for value in self.captured if (total := adjoint(value))},
+            {slot: self.outer.known[results[slot]] for slot in self.undone},
+            {tape: self.recording.cursors[tape] for tape in self.tapes},
+        )
+
+    def _region(self, index: int, state: _State, known: dict[Value, Value]) -> list[Value]:
+        """Reverse one run of a region, and return the flat state that it leaves."""
+        block, cursors = self.op.regions[index], self.recording.cursors
+        finals = {block.results[slot]: array for slot, array in state.arrays.items()}
+        inner = ReverseSweep(self.recording, self.plan.regions[index], self.outer.known | self.needed | known | finals)
+        cursors.update(state.cursors)
+        inner.open_tapes()
+        inner.adjoints.sums.update(state.sums)
+        for slot, cotangent in state.cotangents.items():
+            inner.receive(block.results[slot], cotangent)
+        inner.sweep(block)
+        return _State(
+            {slot: inner.adjoints.get(block.args[1 + slot]) for slot in self.carried},
+            {value: inner.adjoints.get(value) for value in self.captured},
+            {
+                slot: inner.known[block.args[1 + slot] if block.args else self._first_version(slot)]
+                for slot in self.undone
+            },
+            {tape: cursors[tape] for tape in self.tapes},
+        ).flat()
+
+    def _unflatten(self, values: Sequence[Value]) -> _State:
+        rest = iter(values)
+        return _State(
+            {slot: next(rest) for slot in self.carried},
+            {value: next(rest) for value in self.captured},
+            {slot: next(rest) for slot in self.undone},
+            {tape: next(rest) for tape in self.tapes},
+        )
+
+    def _first_version(self, slot: int) -> Value:
+        earlier = previous_version(self.op.results[slot])
+        assert earlier, "only an array that is written into can be undone"
+        return earlier

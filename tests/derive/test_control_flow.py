@@ -1,0 +1,159 @@
+"""Reverse mode through loops and branches: what is saved, what is undone, and derivatives of those."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import zymase as zy
+from tests.support import assert_right_derivatives, finite_differences, wave
+
+
+def overwritten_elements(x):
+    y = x.copy()
+    for i in range(1, len(y)):
+        y[i] = np.sin(y[i] * y[i - 1])
+        y[0] *= y[i] + 1
+    return y @ y
+
+
+def triangular_slices(x):
+    A = np.outer(x[:5], x[5:10]) + 2 * np.eye(5)
+    for i in range(5):
+        for j in range(i):
+            A[i, j] = (A[i, j] - A[i, :j] @ A[j, :j]) / A[j, j]
+        A[i, i:] = 2 + np.sin(A[i, i:] * A[:i, i].sum())
+    return A.sum()
+
+
+def writes_under_branches(x):
+    y = x.copy()
+    for i in range(len(y)):
+        if y[i] > y[i - 1]:
+            y[i - 2] = y[i] * y[i - 1]
+        elif y[i] < -0.3:
+            y[i // 2 : i] *= y[i]
+    return np.sin(y).sum()
+
+
+def writes_through_a_reshape(x):
+    y = x.copy()
+    for i in range(4):
+        y.reshape(4, 5)[i] *= np.cos(y[i::4])
+    return y @ x
+
+
+def repeated_positions(x):
+    y, positions = x.copy(), np.array([1, 4, 1, 0])
+    for i in range(6):
+        y[positions + i] = np.sin(y[i : i + 4] * y[i + 3])
+        np.add.at(y, positions, y[:4] ** 2 / 9)
+    return y @ x
+
+
+def trips_that_the_data_decides(x):
+    total = 0.0
+    for item in x[:6]:
+        while abs(item) > 0.05:
+            item = item * np.cos(total) / 2
+        total += item
+    return total
+
+
+def early_exits(x):
+    y = x.copy()
+    for i in range(len(y)):
+        if y[i] < -0.5:
+            continue
+        y[i] = y[i] * y[i - 1] + 0.1
+        if y[i] > 0.5:
+            return y[:i] @ y[:i]
+    return y.prod()
+
+
+def masks_of_changing_size(x):
+    y = x.copy()
+    for i in range(4):
+        kept = y[y > i / 7 - 0.33]
+        y[: len(kept)] = np.sin(kept * kept[0])
+    return y @ x
+
+
+def shrinking_vector(x):
+    while len(x) > 2:
+        x = np.sin(2 * x[x > x.mean()])
+    return x @ x
+
+
+def list_read_as_it_grows(x):
+    items = [x[0], x[1]]
+    while len(items) < 9 and abs(items[-1]) > 1e-3:
+        items.append(np.sin(items[-1] * items[len(items) // 2] + x[len(items)]))
+    return np.sum(np.array(items) ** 2)
+
+
+def lists_made_in_a_loop(x):
+    total = 0.0
+    for i in range(4):
+        rows = [x[:3]]
+        for j in range(i):
+            rows.append(np.sin(rows[-1] * x[j] + total))
+        total += np.prod(np.array(rows) + 1) / 9
+    return total
+
+
+PROGRAMS = [
+    overwritten_elements,
+    triangular_slices,
+    writes_under_branches,
+    writes_through_a_reshape,
+    repeated_positions,
+    trips_that_the_data_decides,
+    early_exits,
+    masks_of_changing_size,
+    shrinking_vector,
+    list_read_as_it_grows,
+    lists_made_in_a_loop,
+]
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_first_derivatives(function):
+    assert_right_derivatives(function, (wave(20),), (wave(20, phase=2.0),))
+
+
+@pytest.mark.parametrize("function", PROGRAMS)
+def test_second_derivatives_in_both_orders(function):
+    gradient, x, direction = zy.grad(function, backend="interpreter"), wave(20), wave(20, phase=1.0)
+
+    def both(x):
+        return zy.jvp(gradient, (x,), (direction,))[1], zy.grad(lambda y: gradient(y) @ direction)(x)
+
+    want = finite_differences(lambda y: gradient(y) @ direction, x)
+    np.testing.assert_allclose(zy.jit(both, backend="interpreter")(x), [want, want], rtol=1e-5, atol=1e-6)
+
+
+def test_pullback_of_a_loop_can_be_called_twice(backend):
+    x = wave(20)
+    _, pullback = zy.vjp(overwritten_elements, x, backend=backend)
+    want = finite_differences(overwritten_elements, x)
+    for seed in (1.0, -2.0):
+        np.testing.assert_allclose(pullback(seed)[0], seed * want, rtol=1e-5, atol=1e-8)
+
+
+def test_undoing_writes_saves_no_copy_of_the_array():
+    def sweep(x):
+        y = x.copy()
+        for i in range(len(y)):
+            y[i] = np.sin(y @ y)
+        return y.sum()
+
+    x, gradient = wave(400) / 400, zy.grad(sweep, backend="interpreter")
+    gradient(x)
+    tracemalloc.start()
+    try:
+        gradient(x)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < len(x) * x.nbytes / 5
