@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from zymase.ir.builder import Builder
-from zymase.ir.copier import Copier, with_extents
+from zymase.ir.copier import Copier, inline, with_extents
 from zymase.ir.core import Block, Constant, Extent, Type, Value, as_extent, now
 from zymase.trace import containers
 from zymase.trace.containers import adopt, map_leaves
@@ -77,7 +78,7 @@ def isolate(
     journal, written = trace().journal, set[Cell]()
     while True:
         mark, attempt = journal.mark(), _Attempt(written)
-        with trace().builder.region() as block:
+        with attempt.region(mark) as block:
             given = [attempt.stand_in(without_rows(plain(x))) if k in marked else x for k, x in enumerate(args)]
             start = journal.mark()
             result = plain(usable(call(function, *given, **kwargs)))
@@ -99,6 +100,17 @@ class _Attempt:
         self.originals: dict[Cell, Cell] = {}
         self.leaves: dict[int, tuple[Any, Any]] = {}
         self.marked_in_place: list[Array] = []
+
+    @contextmanager
+    def region(self, mark: int) -> Iterator[Block]:
+        """Open the function's block. A call that always raises has no derivative, but what it did first counts."""
+        try:
+            with trace().builder.region() as block:
+                yield block
+        except Exception:
+            trace().journal.roll_back(mark)
+            inline(Block(self.params, block.ops), self.operands)
+            raise
 
     def stand_in(self, tree: Any) -> Any:
         objects = trace().objects

@@ -118,9 +118,11 @@ def test_array_that_a_loop_sometimes_replaces_can_be_written():
 
 def test_refusal_keeps_its_cause_when_unrolling_fails():
     def nested(a, b):
-        for k in range(int(a[0] * 9)):
+        k = 0
+        while a[0] > k:
             chosen = a[1:] if k % 2 else b[1:]
             chosen[0] = 0.0
+            k += 1
 
     with pytest.raises(zy.ZymaseError, match=r"may or may not share memory.*cannot be unrolled"):
         zy.jit(nested, backend="interpreter")(*buffers())

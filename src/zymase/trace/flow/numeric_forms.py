@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import GROWING, INDEX, DType, Extent, Type, Value, as_extent, as_value, constant
+from zymase.ir.core import GROWING, INDEX, Constant, DType, Extent, Type, Value, as_extent, as_value, constant
 from zymase.ir.ops import Span
 from zymase.trace.containers import Contents
 from zymase.trace.context import Poison, store
@@ -17,7 +17,7 @@ from zymase.trace.flow.join import Broken, Form, Join, describe
 from zymase.trace.layout import Layout
 from zymase.trace.lists import Rows, rows_of
 from zymase.trace.operands import dtype_of, is_scalar, python_type, result_dtype, value_of
-from zymase.trace.values import Array, Base, scalar
+from zymase.trace.values import Array, Base, Scalar, scalar
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,25 +39,32 @@ class Whole(Form):
         return next(values)
 
 
+class Mixed(Scalar):
+    """A number that was of a narrower kind on some path: an integer, say, where this is a float."""
+
+
 @dataclass(frozen=True, eq=False)
 class Number(Form):
     """Numbers of different types take the type that adding them would give."""
 
     dtype: DType
     python: bool
+    mixed: bool = False
 
     @staticmethod
     def of(value: Any) -> Number:
-        return Number(dtype_of(value), bool(python_type(value)))
+        return Number(dtype_of(value), bool(python_type(value)), isinstance(value, Mixed))
 
     def is_exactly(self, value: Any) -> bool:
-        return is_scalar(value) and vars(Number.of(value)) == vars(self)
+        return is_scalar(value) and (dtype_of(value), bool(python_type(value))) == (self.dtype, self.python)
 
     def widen(self, value: Any, join: Join) -> Form:
         if not is_scalar(value):
             return join.mismatch("a number", value)
         mine = self.dtype.type(0).item() if self.python else self.dtype.type(0)
-        wider = Number(result_dtype(mine, value), self.python and bool(python_type(value)))
+        other = Number.of(value)
+        mixed = self.mixed or other.mixed or self.dtype.kind != other.dtype.kind
+        wider = Number(result_dtype(mine, value), self.python and other.python, mixed)
         if wider.dtype.kind in "iu" and wider.dtype.itemsize < 4 and int in (python_type(mine), python_type(value)):
             return join.broken(f"is either a Python integer or a {wider.dtype}, which wraps around; give it one type")
         return self if vars(wider) == vars(self) else wider
@@ -69,7 +76,12 @@ class Number(Form):
         return [value_of(value, self.dtype)]
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
-        return scalar(next(values), python=self.python)
+        value = next(values)
+        return (
+            Mixed(value, python=self.python)
+            if self.mixed and not isinstance(value, Constant)
+            else scalar(value, python=self.python)
+        )
 
 
 @dataclass(frozen=True, eq=False)
