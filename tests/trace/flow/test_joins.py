@@ -19,7 +19,7 @@ def interpreted(function):
 def test_value_that_both_sides_replace_may_have_had_another_type():
     def rebind(x):
         y = "unset"
-        if x[0] > 0:
+        if x[0] > 0:  # noqa: SIM108
             y = x * 2
         else:
             y = x - 1
@@ -110,7 +110,7 @@ def test_values_that_cannot_join_do_no_harm_until_read():
         return temporary if read else x.sum()
 
     def unread(x):
-        if x[0] > 0:
+        if x[0] > 0:  # noqa: SIM108
             temporary = x
         else:
             temporary = "nothing"  # noqa: F841
