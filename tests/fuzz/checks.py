@@ -66,7 +66,7 @@ def _loss_of(program):
     def loss(*args):
         total = 0.0
         for k, part in enumerate((*program(*args), *args[:4])):
-            weights = np.cos(np.arange(np.size(part)) + k)
+            weights = np.cos(np.arange(np.size(part)) + k) / np.sqrt(1 + np.size(part) / 100)
             total = total + np.sum(np.ravel(part) * weights)
         return total
 

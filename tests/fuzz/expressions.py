@@ -209,6 +209,11 @@ class Expressions:
 
         return self.rule(on_data, on_data, on_data, on_counters, on_counters, joined, on_arrays)
 
+    def combination(self, operand):
+        """Apply an elementwise function to one or two of what `operand` writes."""
+        form = self.pick(*self.pick(_UNARY, _BINARY, _BINARY))
+        return form.format(*(operand() for _ in range(form.count("{}"))))
+
     def scalar(self, depth):
         def leaf():
             return self.rule(self.element, self.element, lambda: self.pick(*self.scope.floats), self.number)
@@ -249,9 +254,7 @@ class Expressions:
             return leaf()
         return self.rule(
             leaf,
-            lambda: self.pick(*_UNARY).format(f"({inner()})"),
-            lambda: self.pick(*_BINARY).format(inner(), f"({inner()})"),
-            lambda: self.pick(*_BINARY).format(inner(), f"({inner()})"),
+            *[lambda: self.combination(lambda: f"({inner()})")] * 3,
             lambda: f"({inner()} / (1 + {self.integer(0, 5)}))",
             lambda: f"({inner()} if {self.condition(0)} else {inner()})",
             reduction,
@@ -307,9 +310,7 @@ class Expressions:
             return leaf()
         return self.rule(
             leaf,
-            lambda: self.pick(*_UNARY).format(inner()),
-            lambda: self.pick(*_BINARY).format(inner(), inner()),
-            lambda: self.pick(*_BINARY).format(inner(), inner()),
+            *[lambda: self.combination(inner)] * 3,
             lambda: f"np.where({self.mask(shape)}, {inner()}, {self.rule(inner, self.number)})",
             lambda: self.pick("{}.copy()", "{}[::-1]", "np.tanh(np.cumsum({}, axis=0))").format(inner()),
             broadcast,

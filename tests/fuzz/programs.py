@@ -15,7 +15,12 @@ from tests.fuzz.expressions import Choices, Expressions, Int, Scope, constants
 
 N, K = Int("n", 1, 4), Int("k", 0, 2)
 
-_MOST_TRIPS = 100
+# Choices of rows, columns and length. Small arrays are on the stack or just off it; middling ones are
+# worth vectorising, fusing and sending to BLAS; large ones are worth tiling.
+_SMALL, _MIDDLING = ((3, 4, 5, 6), (3, 4, 5), (4, 6, 18, 21)), ((13, 14, 15), (12, 14), (14, 15, 70))
+_SIZES = (*[_SMALL] * 10, *[_MIDDLING] * 9, ((370, 401), (370,), (370, 6)))
+
+_MOST_TRIPS = 220
 _MOST_NESTED = 3
 _AUGMENTED = ("{} = {}", "{} = {}", "{} += 0.3 * {}", "{} -= 0.2 * {}", "{} *= np.cos({})")
 
@@ -41,10 +46,14 @@ class Statements(Expressions):
         rules += [self.rebind, self.swap, self.append, self.resize, self.call]
         if self.nesting:
             rules += [self.leave, self.leave]
-        if self.nesting < _MOST_NESTED and self.module.budget > 0:
+        if self._may_nest():
             nested = [self.count, self.count, self.count, self.iterate, self.repeat, self.branch, self.branch]
+            nested += [self.kernel] * 2
             rules += nested * (1 if self.nesting else 2)
         return self.rule(*rules)
+
+    def _may_nest(self):
+        return self.nesting < _MOST_NESTED and self.module.budget > 0
 
     def _assignment(self, target, value):
         return [self.pick(*_AUGMENTED).format(target, value)]
@@ -167,7 +176,7 @@ class Statements(Expressions):
 
     def _inner(self, trips=None):
         total, in_loop = self.trips * (trips or 1), self.in_loop or trips is not None
-        return Statements(
+        return type(self)(
             self.module, self.scope.copy(), self.result, trips=total, nesting=self.nesting + 1, in_loop=in_loop
         )
 
@@ -199,6 +208,11 @@ class Statements(Expressions):
         body.scope.ints.append(Int(name, start.low, max(stop.high - 1, start.low)))
         return self._loop(f"for {name} in {self.pick(*forms).format(start, stop)}:", body)
 
+    def kernel(self):
+        self.module.budget += 1
+        scope = Scope(dict(self.scope.arrays), list(self.scope.floats))
+        return Kernel(self.module, scope, self.result, trips=self.trips, nesting=self.nesting).count()
+
     def iterate(self):
         array, shape = self.part()
         shape = (shape[0], *constants(max(n.high, 1) for n in shape[1:]))
@@ -224,6 +238,61 @@ class Statements(Expressions):
         return loop and [f"{name} = {start}", *loop]
 
 
+class Kernel(Statements):
+    """Writes loops over single elements at plain indices, which the optimiser may turn into array operations."""
+
+    def statement(self):
+        rules = [self.write_element] * 3 + [self.add_to_sum, self.name_float]
+        self.module.budget -= 1
+        return self.rule(*rules, *[self.count, self.count, self.branch, self.repeat] * self._may_nest())
+
+    def add_to_sum(self):
+        return [f"t {self.pick('+=', '-=')} 0.05 * {self.scalar(1)}"]
+
+    def name_float(self):
+        line = f"{(name := self.module.name('part'))} = {self.scalar(1)}"
+        self.scope.floats.append(name)
+        return [line]
+
+    def write_element(self):
+        parts = [name for name in self.scope.floats if name.startswith("part")]
+        if parts and self.one_in(2):
+            return self._assignment(self.pick(*parts), self.scalar(1))
+        # A write to an array that the value does not read leaves the iterations independent.
+        name = self.pick(*self.scope.arrays)
+        values = [self.scalar(self._depth()) for _ in range(3)]
+        return self._assignment(self.element(name), min(values, key=lambda value: f"{name}[" in value))
+
+    def count(self):
+        most = self.pick(*itertools.chain(*self.scope.arrays.values()))
+        start, stop = self.pick(0, 0, 1), Int.of(max(most - self.pick(0, 0, 1), 1))
+        if self.scope.ints and self.one_in(3):
+            stop = self.scope.ints[-1]
+        name, body = self.module.name("i"), self._inner(stop.high)
+        body.scope.ints.append(Int(name, start, max(stop.high - 1, start)))
+        return self._loop(f"for {name} in range({start}, {stop}):", body)
+
+    def index(self, extent):
+        fitting = [x for x in self.scope.ints if x.high - x.low < extent]
+        if not fitting or self.one_in(8):
+            return Int.of(self.between(0, extent - 1))
+        x = self.pick(*fitting)
+        return x if x.high < extent and not self.one_in(4) else x.plus(self.between(-x.low, extent - 1 - x.high))
+
+    def condition(self, depth=0):
+        return f"{self.scalar(0)} {self.pick('>', '<')} {self.threshold()}"
+
+    def scalar(self, depth):
+        if not depth:
+            # The running sum is seldom read, as that ties the iterations together.
+            return (
+                self.pick(*(x for x in self.scope.floats if x != "t" or self.one_in(8)))
+                if self.one_in(3)
+                else self.element()
+            )
+        return self.combination(lambda: f"({self.scalar(depth - 1)})")
+
+
 class Module:
     """What the functions of one program share. `budget` counts down the statements that may still nest."""
 
@@ -245,8 +314,7 @@ def programs(size=6):
 
 def _write(choices, size):
     module = Module(choices, size)
-    # The native engine keeps an array of up to 16 elements on the stack, and a larger one on the heap.
-    rows, columns, length = choices.pick(4, 3, 5, 6), choices.pick(4, 3, 5), choices.pick(6, 4, 18, 21)
+    rows, columns, length = (choices.pick(*options) for options in choices.pick(*_SIZES))
     shapes = {"x": (length,), "y": (choices.pick(length, rows),), "A": (rows, columns), "B": (columns, columns)}
     scope = Scope(dict(shapes), ["s", "t"], [Int("j", 0, 2), K, N])
     body = [f"t = {choices.pick('0.0', 's', 'x[0]')}", "j = 0"]
