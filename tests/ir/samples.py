@@ -240,8 +240,8 @@ SAMPLES += [
     calling(ops.SVD, 5, vectors=False, full=False, oracle=scipy.linalg.svdvals, args=(TALL,)),
     calling(ops.QR, 5, oracle=listed(np.linalg.qr), args=(TALL,)),
     calling(ops.PINV, constant(1e-15), oracle=scipy.linalg.pinv, args=(TALL,)),
-    calling(ops.SORT, kind="quicksort", ranks=None, oracle=np.sort, args=(TALL,)),
-    calling(ops.ARGSORT, kind="stable", ranks=None, oracle=np.argsort, args=(TALL,)),
+    calling(ops.SORT, kind="quicksort", ranks=None, descending=False, oracle=np.sort, args=(TALL,)),
+    calling(ops.ARGSORT, kind="stable", ranks=None, descending=False, oracle=np.argsort, args=(TALL,)),
     calling(ops.FFT, size=5, inverse=False, real=True, oracle=np.fft.rfft, args=(TALL,)),
     calling(ops.FFT, size=8, inverse=True, real=True, oracle=lambda x: 8 * np.fft.irfft(x), args=(TALL + 1j,)),
 ]

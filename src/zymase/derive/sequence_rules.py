@@ -15,8 +15,8 @@ from zymase.ir.core import Op, Value, constant
 def _sort(op: Op, tangents: Tangents) -> Value:
     """Each tangent follows its element. Equal elements keep their order."""
     assert tangents[0]
-    ascending = stacks.take(tangents[0], stacks.argsort(op.operands[0]))
-    return ascending if op.attrs["ranks"] is None else stacks.take(ascending, stacks.argsort(stacks.argsort(op.result)))
+    ordered = stacks.take(tangents[0], stacks.argsort(op.operands[0], descending=op.attrs["descending"]))
+    return ordered if op.attrs["ranks"] is None else stacks.take(ordered, stacks.argsort(stacks.argsort(op.result)))
 
 
 rule(ops.FFT)(linear)

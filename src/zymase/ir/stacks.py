@@ -39,12 +39,12 @@ def take(x: Value, positions: Value) -> Value:
     return build.gather(x, in_each_row(positions))
 
 
-def argsort(x: Value) -> Value:
-    return build.emit(ops.ARGSORT, x, kind="stable", ranks=None)
+def argsort(x: Value, *, descending: bool = False) -> Value:
+    return build.emit(ops.ARGSORT, x, kind="stable", ranks=None, descending=descending)
 
 
 def sort(x: Value) -> Value:
-    return build.emit(ops.SORT, x, kind="quicksort", ranks=None)
+    return build.emit(ops.SORT, x, kind="quicksort", ranks=None, descending=False)
 
 
 # Matrices

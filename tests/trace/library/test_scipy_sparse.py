@@ -22,6 +22,12 @@ def test_products_match_scipy_for_each_new_matrix(name, backend):
         assert_same(compiled(*args), products(*args))
 
 
+@pytest.mark.parametrize("name", CLASSES[:3])
+def test_the_dense_form_and_the_diagonal_match_scipy(name, backend):
+    compiled = zy.jit(lambda a: (a.toarray(), a.diagonal()), backend=backend)
+    assert_same(compiled(getattr(scipy.sparse, name)(DENSE)), (DENSE, np.diagonal(DENSE)))
+
+
 @pytest.mark.parametrize("dtypes", [(int, np.float32), (np.float32, np.float32), (bool, bool), (float, complex)])
 def test_dtypes_are_promoted_as_in_scipy(dtypes, backend):
     a, x = scipy.sparse.csr_array((3 * DENSE).astype(dtypes[0])), wave(5).astype(dtypes[1])
@@ -62,8 +68,13 @@ def test_indices_outside_the_matrix_raise(backend):
 
 @pytest.mark.parametrize(
     ("function", "name"),
-    [(lambda a: a @ a.T, "csr_array"), (lambda a: a * wave(5), "csr_array"), (lambda a: a @ wave(5), "bsr_array")],
+    [
+        (lambda a: a + a, "csr_array"),
+        (lambda a: a @ a.T, "csr_array"),
+        (lambda a: a * wave(5), "csr_array"),
+        (lambda a: a @ wave(5), "bsr_array"),
+    ],
 )
 def test_other_uses_are_refused(function, name):
-    with pytest.raises(zy.ZymaseError, match=r"only by|tocsr"):
+    with pytest.raises(zy.ZymaseError, match=r"only|tocsr"):
         zy.jit(function)(getattr(scipy.sparse, name)(DENSE))

@@ -1,5 +1,6 @@
 """Ops that sort or transform each row of an array, along its last axis."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,27 @@ from zymase.ir.ops.elementwise import real_dtype
 from zymase.ir.ops.table import register, require
 
 
-def _infer_sort(x: Value, *, kind: str, ranks: tuple[int, ...] | None) -> Type:
+def _infer_sort(x: Value, **attrs: object) -> Type:
     require(x.rank, "a sort needs an axis")
     return x.type
 
 
-def _sort(x: Data, *, kind: Any, ranks: tuple[int, ...] | None) -> Data:
-    return np.sort(x, kind=kind) if ranks is None else np.partition(x, np.array(ranks, INDEX))
+def _arrange(sort: Any, partition: Any, x: Data, *, kind: str, ranks: tuple[int, ...] | None, descending: bool) -> Any:
+    if ranks is not None:
+        return partition(x, np.array(ranks, INDEX))
+    return sort(x, stable=kind == "stable", descending=True) if descending else sort(x, kind=kind)
 
 
-def _argsort(x: Data, *, kind: Any, ranks: tuple[int, ...] | None) -> Data:
-    return np.argsort(x, kind=kind) if ranks is None else np.argpartition(x, np.array(ranks, INDEX))
+SORT = register(OpDef("sort", _infer_sort, functools.partial(_arrange, np.sort, np.partition)))
+"""Sort with NumPy's algorithm `kind`; NaN always comes last. Given `ranks`, only partition about those places."""
 
-
-SORT = register(OpDef("sort", _infer_sort, _sort))
-"""Sort with NumPy's algorithm `kind`, NaN last. Given `ranks`, only partition about those places."""
-
-ARGSORT = register(OpDef("argsort", lambda x, **attrs: Type(INDEX, _infer_sort(x, **attrs).shape), _argsort))
+ARGSORT = register(
+    OpDef(
+        "argsort",
+        lambda x, **attrs: Type(INDEX, _infer_sort(x, **attrs).shape),
+        functools.partial(_arrange, np.argsort, np.argpartition),
+    )
+)
 """The positions that would sort or partition. Unless `kind` is stable, ties fall as NumPy lets them."""
 
 

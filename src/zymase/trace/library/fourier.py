@@ -19,6 +19,13 @@ from zymase.trace.values import Array, python_int
 _FORWARD_POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
 
 
+def _scaled(x: Value, factor: float) -> Value:
+    """Scale each part alone, as a complex product would turn an infinity into NaN."""
+    if x.dtype.kind != "c":
+        return build.mul(x, factor)
+    return build.apply(ops.COMPLEX, build.mul(build.real(x), factor), build.mul(build.imag(x), factor))
+
+
 class Transform(NamedTuple):
     """A `real` transform has a real signal. A `hermitian` one has a real spectrum, and swaps the two roles."""
 
@@ -38,12 +45,13 @@ class Transform(NamedTuple):
         size = operator.index((2 * given - 2 if from_half else given) if n is None else n)
         if size < 1:
             raise ValueError(f"Invalid number of FFT data points ({size}) specified.")
-        dtype = np.result_type(x.dtype, 1j)
+        original, dtype = x.dtype, np.result_type(x.dtype, 1j)
         x = build.convert(build.move_axis(x, axis, -1), ops.real_dtype(dtype) if from_real else dtype)
         x = stacks.resized(build.conj(x) if self.hermitian else x, size // 2 + 1 if from_half else size)
         x = build.emit(ops.FFT, x, size=size, inverse=inverse, real=self.real)
         x = build.conj(x) if self.hermitian else x
-        return build.move_axis(build.mul(x, size**-power) if power else x, -1, axis)
+        x = _scaled(x, size**-power) if power else x
+        return build.move_axis(build.convert(x, original) if from_half and original == np.float16 else x, -1, axis)
 
     def one_axis(self, a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
         return deliver(self.along(as_array(a).read(), n, axis, norm), out)

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from zymase.ir import build, ops, stacks
-from zymase.ir.core import DType, Value
+from zymase.ir.core import DType, Type, Value
+from zymase.trace import host
 from zymase.trace import layout as layouts
 from zymase.trace.context import refuse, require
 from zymase.trace.operands import as_array, common_shape, stretch, value_of, with_shape
 from zymase.trace.table import dispatch, implements
-from zymase.trace.values import Array, array_or_scalar, packed_array, python_int
+from zymase.trace.values import Array, array_or_scalar
 
 
 def _named(function: Any, *items: Any) -> Any:
@@ -24,7 +25,7 @@ def _named(function: Any, *items: Any) -> Any:
     return type(function(np.ones((1, 1))))(*items)
 
 
-def _common_dtype(*arrays: Any) -> DType:
+def common_dtype(*arrays: Any) -> DType:
     dtypes = [as_array(x).dtype for x in arrays]
     if np.float16 in dtypes:
         raise TypeError("array type float16 is unsupported in linalg")
@@ -32,7 +33,7 @@ def _common_dtype(*arrays: Any) -> DType:
 
 
 def matrices(a: Any, dtype: DType | None = None) -> Value:
-    x = value_of(a, dtype or _common_dtype(a))
+    x = value_of(a, dtype or common_dtype(a))
     if x.rank < 2:
         raise LinAlgError(f"{x.rank}-dimensional array given. Array must be at least two-dimensional")
     return x
@@ -69,7 +70,7 @@ def result(x: Value) -> Any:
 
 @implements(np.linalg.solve)
 def _solve(a: Any, b: Any) -> Any:
-    dtype = _common_dtype(a, b)
+    dtype = common_dtype(a, b)
     a, b = square(matrices(a, dtype)), value_of(b, dtype)
     return result(solution(build.emit(ops.SOLVE, *system(a, b)), b))
 
@@ -134,67 +135,22 @@ def _qr(a: Any, mode: str = "reduced") -> Any:
     return array_or_scalar(r) if mode == "r" else _named(np.linalg.qr, result(q), array_or_scalar(r))
 
 
-def _rounding_error(x: Value, dtype: DType | None = None) -> Any:
-    """Return the share of the largest singular value below which rounding hides the others."""
-    return python_int(build.greatest(*x.shape[-2:])) * np.finfo(dtype or x.dtype).eps
+def _general_eigen(function: Any, a: Any) -> Any:
+    x = square(matrices(a))
+    dtype = np.result_type(x.dtype, 1j)
+    if np.linalg.eigvals(np.ones((1, 1), x.dtype)).dtype != dtype:
+        refuse(f"this NumPy chooses the dtype of {function.__name__} by the data; use eigh, or pass a complex matrix")
+    types = [Type(dtype, x.shape[:-1]), Type(dtype, x.shape)][: 1 + (function is np.linalg.eig)]
+
+    def eig(a: Any) -> Any:
+        return function(a) if len(types) > 1 else (function(a),)
+
+    results = list(map(array_or_scalar, host.call(eig, (array_or_scalar(x),), {}, types)))
+    return _named(function, *results) if len(types) > 1 else results[0]
 
 
-def _pseudo_inverse(x: Value, cutoff: Any) -> Value:
-    return build.emit(ops.PINV, x, stretch(value_of(cutoff, np.dtype(float)), x.shape[:-2]))
-
-
-_UNSET: Any = object()
-
-
-@implements(np.linalg.pinv)
-def _pinv(a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = _UNSET) -> Any:
-    if rcond is not None and rtol is not _UNSET:
-        raise ValueError("`rtol` and `rcond` can't be both set.")
-    x = stacks.hermitian(square(matrices(a)), lower=True) if hermitian else matrices(a)
-    if rcond is None:
-        rcond = 1e-15 if rtol is _UNSET else _rounding_error(x) if rtol is None else rtol
-    return result(_pseudo_inverse(x, rcond))
-
-
-def _count_above(s: Any, share: Any) -> Any:
-    return np.count_nonzero(s > s.max(-1, keepdims=True, initial=0) * as_array(share)[..., None], axis=-1)
-
-
-@implements(np.linalg.matrix_rank)
-def _matrix_rank(A: Any, tol: Any = None, hermitian: Any = False, *, rtol: Any = None) -> Any:
-    if tol is not None and rtol is not None:
-        raise ValueError("`tol` and `rtol` can't be both set.")
-    if as_array(A).ndim < 2:
-        return array_or_scalar(value_of(np.any(as_array(A)), np.dtype(int))).item()
-    s = _svd(A, compute_uv=False, hermitian=hermitian)
-    if tol is not None:
-        return np.count_nonzero(s > as_array(tol)[..., None], axis=-1)
-    return _count_above(s, _rounding_error(matrices(A)) if rtol is None else rtol)
-
-
-@implements(np.linalg.lstsq)
-def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
-    dtype = _common_dtype(a, b)
-    wide = np.result_type(dtype, float)
-    a, b = matrices(a, wide), value_of(b, wide)
-    if a.rank != 2 or b.rank not in (1, 2):
-        raise LinAlgError("lstsq needs a two-dimensional matrix, and a right-hand side of one or two dimensions")
-    (m, n), sides = a.shape, b if b.rank == 2 else build.reshape(b, (*b.shape, 1))
-    if isinstance(m, int) and isinstance(b.shape[0], int) and m != b.shape[0]:
-        raise LinAlgError("Incompatible dimensions")
-    sides = with_shape(sides, (m, sides.shape[1]))
-    # LAPACK takes a cutoff outside (0, 1) to mean the unit of rounding.
-    cutoff = _rounding_error(a, dtype) if rcond is None else np.where((rcond > 0) & (rcond < 1), rcond, 2.0**-53)
-    inverse = _pseudo_inverse(a, cutoff)
-    x = build.matmul(inverse, sides)
-    # One step of refinement makes the residual as small as a factorisation would leave it.
-    x = build.add(x, build.matmul(inverse, build.sub(sides, build.matmul(a, x))))
-    miss, s = packed_array(build.sub(sides, build.matmul(a, x))), result(stacks.singular_values(a))
-    rank, real = _count_above(s, cutoff), ops.real_dtype(dtype)
-    errors = np.sum((miss * miss.conj()).real, axis=0).astype(real)
-    overdetermined = (rank == python_int(n)) & (rank < python_int(m))
-    kept = errors[: 0 if isinstance(m, int) and isinstance(n, int) and m <= n else overdetermined * errors.shape[0]]
-    return array_or_scalar(build.convert(solution(x, b), dtype)), kept, rank.astype(np.int32), s.astype(real)
+implements(np.linalg.eig)(functools.partial(_general_eigen, np.linalg.eig))
+implements(np.linalg.eigvals)(functools.partial(_general_eigen, np.linalg.eigvals))
 
 
 @implements(np.linalg.matrix_power)

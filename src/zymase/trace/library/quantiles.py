@@ -101,7 +101,8 @@ def _quantile(
         require(value_of(samples.count > 0), IndexError, f"an empty array has no {name}")
     place = _PLACES[method](samples.count, as_array(q)[(..., *[None] * len(samples.batch))])
     result: Any = samples.at(np.floor(place))
-    if method not in _PICKS and dtype.kind == "f":
+    whole_places = method in _PICKS or (method == "linear" and whole == 1 and dtype_of(like_q).kind != "f")
+    if not whole_places:
         low, high, share = result, samples.at(np.floor(place) + 1), (place - np.floor(place)).astype(dtype)
         result = np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share)).astype(dtype)
     return samples.finish(result, out, keepdims)

@@ -7,11 +7,12 @@ import inspect
 import operator
 from typing import Any
 
+import numpy as np
 import scipy.fft
 
 from zymase.trace.context import refuse
 from zymase.trace.library.fourier import HELPERS, TRANSFORMS
-from zymase.trace.operands import is_scalar
+from zymase.trace.operands import as_array, is_scalar
 from zymase.trace.table import implements
 
 
@@ -22,7 +23,8 @@ def _transform(name: str, *args: Any, **kwargs: Any) -> Any:
     for hint in ("overwrite_x", "workers"):  # Neither changes the result.
         given.pop(hint, None)
     given.update({key: [given[key]] for key in ("s", "axes") if is_scalar(given.get(key))})
-    return TRANSFORMS[name](given.pop("x"), **given)
+    x = as_array(given.pop("x"))
+    return TRANSFORMS[name](as_array(x, np.dtype(np.float32)) if x.dtype == np.float16 else x, **given)
 
 
 for _name in TRANSFORMS:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import operator
+import warnings
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def _operands(a: Any, *others: Any, check_finite: Any) -> list[Value]:
     arrays = [as_array(x) for x in (a, *others)]
     dtype = np.result_type(*(np.result_type(x.dtype, np.float32) for x in arrays))
     if arrays[0].ndim < 2:
-        raise ValueError("expected a square matrix")
+        refuse("scipy.linalg needs a matrix in compiled code; pass it through np.atleast_2d")
     for x in arrays if check_finite else ():
         _require_finite(x)
     matrix, *rest = (value_of(x, dtype) for x in arrays)
@@ -105,7 +106,10 @@ def _solve(
     assume_a: Any = None,
     transposed: Any = False,
 ) -> Any:
-    a, b = _operands(a, b, check_finite=check_finite)
+    a, b = as_array(a), as_array(b)
+    with warnings.catch_warnings(action="ignore"):  # How small integers are promoted depends on the version.
+        dtype = scipy.linalg.solve(np.eye(2, dtype=a.dtype), np.ones(2, b.dtype)).dtype
+    a, b = _operands(as_array(a, dtype), as_array(b, dtype), check_finite=check_finite)
     if transposed and (a.dtype.kind == "c" or assume_a not in (None, "gen", "general")):
         refuse("transposed=True is supported only for general real matrices; pass a.T instead")
     if assume_a in ("pos", "positive definite"):

@@ -17,6 +17,7 @@ from zymase.ir.core import BOOL, INDEX, Extent, Shape, Type, Value
 from zymase.ir.ops import Span
 from zymase.trace.context import refuse, require
 from zymase.trace.library.indexing import checked_positions
+from zymase.trace.library.searching import places
 from zymase.trace.operands import as_array, is_scalar, result_dtype, shape_from, value_of, with_shape
 from zymase.trace.table import FUNCTIONS, dispatch
 from zymase.trace.values import new_array, python_int
@@ -28,7 +29,9 @@ _MALFORMED = "the indices of this sparse matrix do not fit its shape and its dat
 
 def _method(*names: str) -> Callable[[Any], Any]:
     def register(implementation: Any) -> Any:
-        FUNCTIONS.update((getattr(cls, name), implementation) for cls in _CLASSES for name in names)
+        FUNCTIONS.update(
+            (getattr(cls, name), implementation) for cls in _CLASSES for name in names if hasattr(cls, name)
+        )
         return implementation
 
     return register
@@ -74,11 +77,25 @@ def _compressed_product(matrix: Any, data: Value, x: Value, zeros: Value) -> Val
     return build.loop(lines, [zeros], line)[0]
 
 
-def _coordinate_product(matrix: Any, data: Value, x: Value, zeros: Value) -> Value:
+def _entries(matrix: Any) -> tuple[Value, Value, Value]:
+    """Return the row, the column and the value of each stored entry. Repeats add up."""
+    shape, data = _shape(matrix), matrix.data.read()
+    if matrix.format == "dia":
+        refuse("this is not supported on a sparse matrix stored by diagonals; pass it after .tocsr()")
+    if matrix.format == "coo":
+        coordinates = [x.read() for x in matrix.coords]
+    else:
+        lines = build.sub(places(value_of(matrix.indptr, INDEX), build.iota(data.shape), right=True), 1)
+        coordinates = [lines, matrix.indices.read()][:: 1 if matrix.format == "csr" else -1]
     rows, columns = (
-        checked_positions(with_shape(matrix.coords[axis].read(), data.shape, _MALFORMED), like.shape[0], axis)
-        for axis, like in enumerate((zeros, x))
+        checked_positions(with_shape(x, data.shape, _MALFORMED), shape[axis], axis)
+        for axis, x in enumerate(coordinates)
     )
+    return rows, columns, data
+
+
+def _coordinate_product(matrix: Any, data: Value, x: Value, zeros: Value) -> Value:
+    rows, columns, _ = _entries(matrix)
     picked = build.gather(x, [columns])
     return build.scatter(zeros, build.mul(build.broadcast(data, picked.shape, [0]), picked), [rows], ops.ADD)
 
@@ -150,6 +167,29 @@ def _transpose(self: Any, axes: Any = None, copy: Any = False) -> Any:
         fields.update(data=np.where(stored, moved, np.zeros((), moved.dtype)), offsets=-self.offsets)
     cls = getattr(scipy.sparse, _TRANSPOSED_FORMATS[self.format] + type(self).__name__[3:])
     return _changed(self, cls, _shape=(python_int(columns), python_int(rows)), **fields)
+
+
+def _summed(shape: Shape, data: Value, *positions: Value) -> Any:
+    combine = ops.OR if data.dtype == BOOL else ops.ADD
+    return new_array(build.scatter(build.zeros(Type(data.dtype, shape)), data, positions, combine))
+
+
+@_method("toarray")
+def _to_array(matrix: Any) -> Any:
+    rows, columns, data = _entries(matrix)
+    return _summed(_shape(matrix), data, rows, columns)
+
+
+@_method("diagonal")
+def _diagonal(matrix: Any) -> Any:
+    (rows, columns, data), size = _entries(matrix), build.least(*_shape(matrix))
+    # What is off the diagonal goes to one more place, which is then cut off.
+    return _summed((build.total(size, 1),), data, build.select(build.eq(rows, columns), rows, size))[:-1].copy()
+
+
+@_method("__add__", "__radd__", "__sub__", "__rsub__", "__getitem__", "__setitem__", "__pow__", "multiply", "sum")
+def _unsupported(matrix: Any, *args: Any, **kwargs: Any) -> Any:
+    refuse("compiled code can only multiply by a sparse matrix, scale it or transpose it; do this beforehand")
 
 
 def _scaled(matrix: Any, factor: Any) -> Any:

@@ -127,7 +127,11 @@ def _polygamma(n: Any, x: Any) -> Any:
     _require_real("polygamma", as_array(x).dtype)
     order = operator.index(n)
     dtype = scipy.special.polygamma(order, np.ones(1, as_array(x).dtype)).dtype
-    return new_array(build.emit(ops.POLYGAMMA, value_of(x, dtype), order=order))
+    return (
+        as_array(scipy.special.digamma(x), dtype)
+        if order == 0
+        else new_array(build.emit(ops.POLYGAMMA, value_of(x, dtype), order=order))
+    )
 
 
 @implements(scipy.special.softplus)

@@ -139,8 +139,8 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     return _tally(bins, with_shape(amounts, bins.shape, "The weights and list don't have the same length."), count)
 
 
-def _even_edges(ends: Any, bins: int, span: Any) -> tuple[Any]:
-    return (np.histogram_bin_edges(ends, bins, span),)
+def _even_edges(samples: Any, bins: int, span: Any) -> tuple[Any]:
+    return (np.histogram_bin_edges(samples, bins, span),)
 
 
 @implements(np.histogram_bin_edges)
@@ -156,10 +156,10 @@ def _bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -
     if range is not None and not holds_traced(range):
         return as_array(np.histogram_bin_edges(nothing, bins, range))
     # NumPy computes the edges, since a change in the last bit of one would move samples between bins.
-    ends = nothing if range is not None else np.stack([a.min(), a.max()]) if a.size else nothing
+    samples = a if range is None else nothing
     stand_in: Any = None if range is None else [np.asarray(k, result_dtype(a, end))[()] for k, end in enumerate(range)]
     like = np.histogram_bin_edges(nothing, bins, stand_in)
-    return new_array(host.call(_even_edges, (ends, bins, range), {}, [Type(like.dtype, like.shape)])[0])
+    return new_array(host.call(_even_edges, (samples, bins, range), {}, [Type(like.dtype, like.shape)])[0])
 
 
 @implements(np.histogram)

@@ -10,7 +10,6 @@ import numpy as np
 from zymase.ir import build
 from zymase.ir.core import INDEX
 from zymase.trace import host
-from zymase.trace.context import refuse
 from zymase.trace.library.searching import search_sorted
 from zymase.trace.operands import as_array, axis_from, result_dtype
 from zymase.trace.table import implements
@@ -47,13 +46,11 @@ def _unique(
     sorted: Any = True,
 ) -> Any:
     a: Any = as_array(ar)
-    if a.dtype.kind == "c":
-        refuse("np.unique of complex numbers is not supported; use their real and imaginary parts as two columns")
     axis = None if axis is None else axis_from(axis, a.ndim)
     items = a.ravel() if axis is None else np.moveaxis(a, axis, 0)
     if items.ndim > 1:
         rows = new_array(build.reshape(items.read(), (items.extents[0], build.product(items.extents[1:]))))
-        order = np.lexsort(rows.T[::-1])
+        order = np.lexsort(rows.T[::-1]) if rows.extents[1] != 0 else new_array(build.iota(rows.extents[:1]))
         ordered = rows[order]
     else:
         order = np.argsort(items, kind="stable")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from zymase.trace.table import implements
 from zymase.trace.values import Array, new_array, packed_array
 
 
-def _arrange(definition: OpDef, a: Any, axis: Any, kind: str, ranks: Any = None) -> Array:
+def _arrange(definition: OpDef, a: Any, axis: Any, kind: str, ranks: Any = None, *, descending: bool = False) -> Array:
     a = as_array(a)
     if axis is None or (definition is ops.ARGSORT and not a.ndim):
         a, axis = a.ravel(), 0 if axis is None else axis
@@ -26,46 +28,42 @@ def _arrange(definition: OpDef, a: Any, axis: Any, kind: str, ranks: Any = None)
             size = a.extents[axis]
             require(build.lt(max(rank, ~rank), size), ValueError, f"kth(={rank}) out of bounds ({{}})", size)
     arranged = build.move_axis(
-        build.emit(definition, build.move_axis(a.read(), axis, -1), kind=kind, ranks=ranks), -1, axis
+        build.emit(definition, build.move_axis(a.read(), axis, -1), kind=kind, ranks=ranks, descending=descending),
+        -1,
+        axis,
     )
     return packed_array(arranged) if definition is ops.ARGSORT else new_array(arranged, layout_after(a))
 
 
-def _algorithm(kind: Any, order: Any, stable: Any) -> str:
-    np.sort(np.zeros(0), 0, kind, order, stable=stable)  # NumPy raises for the keywords that it would not take.
-    return kind or ("stable" if stable else "quicksort")
+def _sorted(
+    definition: OpDef, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, **newer: Any
+) -> Array:
+    np.sort(np.zeros(0), 0, kind, order, stable=stable, **newer)  # NumPy raises for what it would not take.
+    return _arrange(
+        definition, a, axis, kind or ("stable" if stable else "quicksort"), descending=bool(newer.get("descending"))
+    )
 
 
-@implements(np.sort)
-def _sort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
-    return _arrange(ops.SORT, a, axis, _algorithm(kind, order, stable))
-
-
-@implements(np.argsort, method="argsort")
-def _argsort(a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> Array:
-    return _arrange(ops.ARGSORT, a, axis, _algorithm(kind, order, stable))
-
-
-@implements(method="sort")
-def _sort_in_place(a: Array, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None) -> None:
-    a.write(_sort(a, operator.index(axis), kind, order, stable=stable).read())
-
-
-@implements(np.partition)
-def _partition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Array:
+def _partitioned(
+    definition: OpDef, a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None
+) -> Array:
     np.partition(np.zeros(1), 0, 0, kind, order)
-    return _arrange(ops.SORT, a, axis, kind, kth)
+    return _arrange(definition, a, axis, kind, kth)
 
 
-@implements(np.argpartition, method="argpartition")
-def _argpartition(a: Any, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> Array:
-    np.partition(np.zeros(1), 0, 0, kind, order)
-    return _arrange(ops.ARGSORT, a, axis, kind, kth)
+def _in_place(arrange: Callable[..., Array], a: Array, *args: Any, **kwargs: Any) -> None:
+    arranged = arrange(ops.SORT, a, *args, **kwargs)
+    if arranged.ndim != a.ndim:
+        raise TypeError("an array cannot be sorted in place with axis=None")
+    a.write(arranged.read())
 
 
-@implements(method="partition")
-def _partition_in_place(a: Array, kth: Any, axis: Any = -1, kind: Any = "introselect", order: Any = None) -> None:
-    a.write(_partition(a, kth, operator.index(axis), kind, order).read())
+implements(np.sort)(functools.partial(_sorted, ops.SORT))
+implements(np.argsort, method="argsort")(functools.partial(_sorted, ops.ARGSORT))
+implements(method="sort")(functools.partial(_in_place, _sorted))
+implements(np.partition)(functools.partial(_partitioned, ops.SORT))
+implements(np.argpartition, method="argpartition")(functools.partial(_partitioned, ops.ARGSORT))
+implements(method="partition")(functools.partial(_in_place, _partitioned))
 
 
 @implements(np.lexsort)

@@ -41,6 +41,7 @@ CASES = [
         (wave(2, 3) > 0, (90 * wave(2, 3)).astype(np.int8), wave(2, 3).astype(np.float16), wave(2, 0)),
     ),
     Case(np.einsum, lambda a, x: np.einsum("ij,ik,i->jk", a[x > 0], a[x > 0], x[x > 0]), (wave(5, 2), wave(5)), True),
+    Case(np.einsum, lambda a: [np.einsum(e, a) for e in ("ji", "ii->i", "ij->j")], (wave(3, 3),), dtypes="fDb?"),
     Case(np.einsum, write_through_views, (wave(3, 3),)),
     Case(np.einsum, with_keywords, (wave(2, 3), np.zeros((2, 2)))),
 ]

@@ -75,6 +75,29 @@ CASES = [
         (general(4, 2),),
         True,
     ),
+    Case((la.eig, la.eigvals), lambda a: (la.eig(a), la.eigvals(a[0])), (twisted(2, 3, 3),)),
+    Case(np.polyfit, lambda a: (np.polyfit(a[0], a[1], 2), np.polyfit(a[0], a.T, 1, w=a[1])), (general(2, 5),), True),
+    Case(
+        (la.cross, la.vecdot, la.diagonal, la.trace),
+        lambda a: (
+            la.cross(a, a[::-1], axis=1),
+            la.vecdot(a, a.T[0].T),
+            la.diagonal(a, offset=1),
+            la.trace(a, dtype=complex),
+        ),
+        (general(3, 3, 3),),
+        dtypes="fD",
+    ),
+    Case(
+        (la.solve, la.inv, la.det, la.slogdet, la.eigh, la.svd, la.qr, la.pinv, la.matrix_power),
+        lambda a: [
+            la.solve(a, a.mT),
+            la.matrix_power(a, 2),
+            *(f(a) for f in (la.inv, la.det, la.slogdet, la.eigh, la.svd, la.qr, la.pinv)),
+        ],
+        (dominant(general(2, 2)),),
+        dtypes="fDl",
+    ),
     Case(la.tensorinv, lambda a: (la.tensorinv(a), la.tensorinv(a.T, ind=1)), (general(2, 3, 6),)),
     Case(
         la.tensorsolve,

@@ -10,6 +10,7 @@ METHODS = ["lower", "higher", "nearest", "midpoint", "inverted_cdf", "averaged_i
 METHODS += ["interpolated_inverted_cdf", "hazen", "weibull", "median_unbiased", "normal_unbiased"]
 
 CASES = [
+    Case((np.median, np.quantile), lambda a: (np.median(a, 0), np.quantile(a, 0.25, 1)), (wave(4, 3),), dtypes="efl"),
     Case(
         np.median,
         lambda a: (np.median(a), np.median(a, 1), np.median(a, (2, 0), keepdims=True)),

@@ -37,6 +37,10 @@ CASES = [
         ),
         (np.round(wave(5, 6), 1), 0.9),
     ),
-    Case(np.histogram, lambda x: (np.histogram(x, 3), np.histogram(x, [0, 1, 3], weights=x)), (LABELS.astype(int),)),
+    Case(
+        np.histogram,
+        lambda x: (np.histogram(x[x > 0], 3), np.histogram(x, [0, 1, 3], weights=x)),
+        (LABELS.astype(int),),
+    ),
     Case(np.histogram, lambda w, x: np.histogram(x, KNOTS, weights=w, density=True)[0], (2 + wave(9), wave(9)), True),
 ]

@@ -15,6 +15,7 @@ CASES = [
     ),
     Case(np.unique, lambda a: (np.unique(a, True, True, True), np.unique(a, equal_nan=False)), (GAPS,)),
     Case(np.unique, lambda a: (np.unique(a, True, True, True, axis=0), np.unique(a[1::2], axis=1)), (ROWS,)),
+    Case((np.unique, np.isin), lambda a: (np.unique(a, True), np.isin(a, a[0])), (ROWS / 2,), dtypes="fDB?"),
     Case(np.unique, lambda a: np.unique(a) @ np.unique(a**3), (wave(5),), smooth=True),
     Case(
         (np.unique_all, np.unique_counts, np.unique_inverse, np.unique_values),

@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 
 from tests.support import wave
@@ -32,5 +34,12 @@ CASES = [
         (TIED, 7),
     ),
     Case(("ndarray.sort", "ndarray.partition"), in_place, (wave(4, 4), wave(20))),
+    Case((np.sort, np.argsort), lambda a: (np.sort(a), np.sort(a, 0), np.argsort(a, 0)), (wave(3, 4),), dtypes="eDb?"),
     Case(np.lexsort, lambda a: (np.lexsort(a), np.lexsort((a[:2], a[1:] > 0), axis=0)), (TIED,)),
 ]
+
+if "descending" in inspect.signature(np.sort).parameters:
+    CASES += [
+        Case(np.sort, lambda a: np.sort(a, descending=True), (wave(2, 3),), smooth=True),
+        Case(np.argsort, lambda a: [np.argsort(a, stable=s, descending=True) for s in (False, True)], (TIED,)),
+    ]
