@@ -56,6 +56,20 @@ def test_a_check_does_not_leave_a_loop_that_may_not_run():
     assert_like_numpy(sums, (wave(3), 10**9, 0), (wave(3), 1, 2))
 
 
+def test_a_reshape_does_not_leave_the_check_of_its_size():
+    def sums(x, side, trips):
+        total = np.zeros(3)
+        for k in range(trips):
+            total += np.exp(x.reshape(int(side), 3))[k % 2]
+        return total
+
+    assert_like_numpy(sums, (wave(6), 1e9, 0), (wave(6), 2.0, 3))
+
+
+def test_the_root_of_minus_infinity_is_numpys():
+    assert_like_numpy(lambda x: (x**0.5, x[0] ** 0.5, x[1] ** 0.5), (np.array([-np.inf, 2.0]),))
+
+
 def test_a_crash_names_its_pass():
     with pytest.raises(CompilerBug, match="'broken'"):
         run_pass("broken", lambda: 1 / 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 
 from zymase.errors import CompilerBug
@@ -9,6 +10,11 @@ from zymase.ir import ops
 from zymase.ir.core import Block, Constant, Counter, Op, Value
 
 _TAKE_GROWABLE = {ops.SLICE, ops.UPDATE, ops.ACCUMULATE, ops.APPEND, ops.EXTEND, ops.LENGTH}
+
+
+def is_enabled() -> bool:
+    """Tell whether the compiler is to check its own work as it goes, as it does in the tests."""
+    return os.environ.get("ZYMASE_VERIFY") == "1"
 
 
 def verify(function: Block) -> None:

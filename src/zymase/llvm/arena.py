@@ -126,6 +126,15 @@ class Arena:
         self._words = (ctypes.c_void_p * (_CAPACITIES + capacity_slots))(ctypes.cast(self._callback, ctypes.c_void_p))
         self.address = ctypes.addressof(self._words)
 
+    def is_at_rest(self) -> bool:
+        """Tell whether each block is on a free list exactly once, as it must be between calls."""
+        free: list[int] = []
+        for block in self._words[_FREE_LISTS:_CAPACITIES]:
+            while block and len(free) <= len(self._blocks):
+                free.append(block)
+                block = ctypes.c_void_p.from_address(block - 16).value
+        return sorted(free) == sorted(self._blocks)
+
     def _answer(self, request: int, word: int) -> int:
         try:
             if request == _ALLOCATE:

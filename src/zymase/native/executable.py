@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from zymase.errors import CompilerBug
+from zymase.ir import verifier
 from zymase.ir.core import Block, Data
 from zymase.llvm import jit
 from zymase.llvm.arena import Arena
@@ -32,6 +34,7 @@ class Executable:
         self._constants, self._in_place = program.constants, program.in_place
         self._callouts, self._growth_sites = program.callouts, program.growth_sites
         self._idle_arenas: list[Arena] = []
+        self._verifies = verifier.is_enabled()
 
     def __call__(self, args: Sequence[Any]) -> list[Data]:
         arrays = [np.asarray(x, dtype, order="C") for x, dtype in zip(args, self._dtypes, strict=True)]
@@ -55,5 +58,7 @@ class Executable:
         if failed:
             # Its blocks were never released, so the arena is dropped.
             raise arena.error or KeyboardInterrupt()
+        if self._verifies and not arena.is_at_rest():
+            raise CompilerBug("compiled code has lost a buffer, or released one twice")
         self._idle_arenas.append(arena)
         return results

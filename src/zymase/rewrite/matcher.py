@@ -97,4 +97,7 @@ class _Matcher(Builder):
     def _can_run_early(self, op: Op) -> bool:
         if op.definition is ops.SLICE and not op.operands[0].type.growable:
             return self.ranges.inside(ops.window_of(op), op.operands[0].shape)
+        if op.definition is ops.RESHAPE:
+            # With run-time extents, a check in the loop may be all that makes the two sizes equal.
+            return not (op.result.type.run_time_extents or op.operands[0].type.run_time_extents)
         return op.effect is Effect.NONE

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import zymase.rewrite.patterns  # noqa: F401
 from zymase.errors import CompilerBug, ZymaseError
+from zymase.ir import verifier
 from zymase.ir.core import Block
-from zymase.ir.verifier import verify
 from zymase.rewrite.bounds import hoist_bounds_checks
 from zymase.rewrite.dead_code import remove_dead_code
 from zymase.rewrite.matcher import PATTERNS, rewrite
@@ -34,13 +33,13 @@ DEFAULT_PIPELINE = ("dead-code", "simplify", "dead-code", "hoist-bounds-checks",
 
 
 def run_pass(name: str, transform: Callable[..., _Result], *args: Any) -> _Result:
-    """Run one stage so that a crash names it. With `ZYMASE_VERIFY=1`, verify the IR that it gives."""
+    """Run one stage so that a crash names it. If verifying is on, verify the IR that it gives."""
     try:
         result = transform(*args)
-        if os.environ.get("ZYMASE_VERIFY") == "1":
+        if verifier.is_enabled():
             for part in result if isinstance(result, tuple) else [result]:
                 if isinstance(part, Block):
-                    verify(part)
+                    verifier.verify(part)
     except Exception as error:
         if isinstance(error, ZymaseError | MemoryError) and not isinstance(error, CompilerBug):
             raise

@@ -67,7 +67,9 @@ def unroll_power(op: Op) -> Replacement:
     if exponent is None or exponent.imag:
         return None
     if exponent == 0.5:
-        return build.sqrt(base)
+        # NumPy takes the root of an array too, but for a scalar it calls pow, which differs at minus infinity.
+        like_pow = not base.shape and base.dtype.kind == "f"
+        return build.select(build.eq(base, -math.inf), math.inf, build.sqrt(base)) if like_pow else build.sqrt(base)
     if exponent not in range(-_LARGEST_UNROLLED_POWER * (base.dtype.kind in "fc"), _LARGEST_UNROLLED_POWER + 1):
         return None
     count = int(exponent.real)
