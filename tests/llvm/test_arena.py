@@ -24,6 +24,16 @@ def test_a_repeated_call_allocates_only_its_result():
     assert peak < 1.5 * x.nbytes
 
 
+def test_the_tape_of_a_counted_loop_is_allocated_once_at_its_size():
+    gradient, x = zy.grad(iterate, backend="native"), wave(10_000)
+    gradient(x, 1)
+    tracemalloc.start()
+    gradient(x, 130)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.3 * 130 * x.nbytes
+
+
 def test_a_tape_grows_and_shrinks_between_calls():
     native, oracle = (zy.grad(iterate, backend=backend) for backend in ("native", "interpreter"))
     for steps in (3, 70, 0, 9, 200):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from zymase.ir import ops
-from zymase.ir.core import Block, Op, Type, Value
+from zymase.ir.analysis import versions
+from zymase.ir.core import Block, Constant, Extent, Op, Type, Value
 from zymase.llvm import arena, blas
-from zymase.llvm.writer import NULL, Reg, Writer, i64
+from zymase.llvm.writer import NULL, Int, Reg, Writer, i64
 from zymase.native import scalars
 from zymase.native.buffers import BufferPlan, Taker
 from zymase.native.callouts import Callouts
@@ -58,6 +60,7 @@ class Codegen:
         self.memory = Memory(writer, plan.lazy)
         self.kernels = Kernels(self.memory)
         self.callouts = Callouts(self.memory)
+        self._enclosing: list[Op] = []
 
     def run_ops(self, block: Block) -> None:
         self.release(self.plan.released[block])
@@ -172,7 +175,7 @@ class Codegen:
             length = writer.add(old.length, memory.index(more.shape[0]))
         else:
             length = writer.intrinsic("smax", old.length, memory.scalar(more))
-        memory.buffers[op.result] = memory.reserve(old, x.type, length)
+        memory.buffers[op.result] = memory.reserve(old, x.type, length, self._rows_to_come(op))
         rows = memory.view(op.result)
         rows = rows._replace(pointer=memory.address(rows, [old.length, *[0] * (x.rank - 1)]))
         if op.definition is ops.APPEND:
@@ -180,6 +183,20 @@ class Codegen:
         else:
             added = writer.binary("sub", i64(length), old.length)
             writer.clear_bytes(rows.pointer, memory.byte_count(x.dtype, [added, *memory.extents(x.shape[1:])]))
+
+    def _rows_to_come(self, op: Op) -> Int:
+        """Count the rows that an append is sure to add, over the rectangular nest of loops that carries its array."""
+        array = op.operands[0]
+        counts: list[Extent] = [op.operands[1].shape[0] if op.definition is ops.APPEND else 0]
+        for loop in itertools.takewhile(lambda outer: outer.definition is ops.FOR, reversed(self._enclosing)):
+            body = loop.regions[0]
+            first = versions(array, body)[-1]
+            is_steady = all(isinstance(n, int | Constant) or n.serial < body.args[0].serial for n in counts)
+            if first not in body.args or not is_steady:
+                break
+            array = loop.operands[body.args.index(first)]
+            counts.append(loop.operands[0])
+        return self.writer.mul(*self.memory.extents(tuple(counts)))
 
     # Control flow
 
@@ -194,8 +211,10 @@ class Codegen:
         for variable, content in zip(variables, contents, strict=True):
             variable.assign(content)
 
-    def _region(self, block: Block, variables: Sequence[_Variable]) -> None:
+    def _region(self, op: Op, block: Block, variables: Sequence[_Variable]) -> None:
+        self._enclosing.append(op)
         self.run_ops(block)
+        self._enclosing.pop()
         self._pass_on(block, block.results, [Value(x.type) for x in block.results], variables)
         self.release(self.plan.left_over[block])
 
@@ -208,7 +227,7 @@ class Codegen:
             self.memory.registers[body.args[0]] = counter
             for variable, arg in zip(variables, body.args[1:], strict=True):
                 variable.bind(arg)
-            self._region(body, variables)
+            self._region(op, body, variables)
         for variable, result in zip(variables, op.results, strict=False):
             variable.bind(result)
         if flag:
@@ -221,7 +240,7 @@ class Codegen:
         writer.fork(self.memory.scalar(op.operands[0]), then, otherwise)
         for label, region in zip((then, otherwise), op.regions, strict=True):
             writer.place(label)
-            self._region(region, variables)
+            self._region(op, region, variables)
             writer.jump(after)
         writer.place(after)
         for variable, result in zip(variables, op.results, strict=True):

@@ -84,10 +84,11 @@ class Memory:
         block = self.acquire(value.dtype, self.extents(value.shape))
         return Buffer(block, block)
 
-    def reserve(self, buffer: Buffer, type: Type, length: Int) -> Buffer:
+    def reserve(self, buffer: Buffer, type: Type, length: Int, expected: Int) -> Buffer:
         """Give a growable array `length` rows, of which the new ones are not set.
 
-        Each place that grows an array remembers how far it got, so later calls allocate only once.
+        It gets room for the `expected` rows at once. Each place that grows an array also remembers how far it
+        got, so later calls allocate only once.
         """
         writer, row = self.writer, self.extents(type.shape[1:])
         pointer, capacity = writer.spill(buffer.pointer), writer.spill(buffer.capacity)
@@ -95,8 +96,9 @@ class Memory:
             reached = arena.capacity_slot(writer, self.growth_sites)
             self.growth_sites += 1
             before = writer.load("i64", reached)
-            too_few = writer.binary("icmp slt", before, length)
-            rows = writer.select(too_few, i64(writer.add(length, buffer.capacity)), before)
+            too_few = writer.binary("icmp slt", before, writer.intrinsic("smax", i64(length), i64(expected)))
+            doubled = i64(writer.add(length, buffer.capacity))
+            rows = writer.select(too_few, writer.intrinsic("smax", doubled, i64(expected)), before)
             block = self.acquire(type.dtype, [rows, *row])
             writer.copy_bytes(block, buffer.pointer, self.byte_count(type.dtype, [buffer.length, *row]))
             with writer.when(too_few):
