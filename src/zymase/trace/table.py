@@ -18,6 +18,7 @@ _F = TypeVar("_F", bound=Implementation)
 FUNCTIONS: dict[object, Implementation] = {}
 METHODS: dict[str, Implementation] = {}
 PROPERTIES: dict[str, Implementation] = {}
+REFUSED: set[object] = set()
 
 # These packages are slow to import, so their implementations wait until the user's code has imported them.
 _ON_DEMAND = {
@@ -43,6 +44,23 @@ def implements(*functions: object, method: str = "", attribute: str = "") -> Cal
         return implementation
 
     return register
+
+
+def refused(*functions: object, reason: str) -> None:
+    """Refuse some functions at once, where interpreting them would end in a refusal that helps less."""
+    REFUSED.update(functions)
+    FUNCTIONS.update(dict.fromkeys(functions, lambda *args, **kwargs: refuse(reason)))
+
+
+def like(function: Any, implementation: Implementation) -> Implementation:
+    """Give an implementation that takes `*args` the parameters of the function that it stands for."""
+
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        signature.bind(*args, **kwargs)
+        return implementation(*args, **kwargs)
+
+    signature = vars(checked)["__signature__"] = inspect.signature(function)
+    return checked
 
 
 def load_all() -> None:

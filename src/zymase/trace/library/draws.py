@@ -20,13 +20,22 @@ from zymase.ir import build
 from zymase.ir.core import INDEX, Shape, Type
 from zymase.trace import host
 from zymase.trace.context import refusal, refuse, require
-from zymase.trace.operands import as_array, axis_from, checked_dtype, common_shape, shape_from, stretch, value_of
-from zymase.trace.table import implements
+from zymase.trace.operands import (
+    as_array,
+    axis_from,
+    checked_dtype,
+    common_shape,
+    holds_traced,
+    shape_from,
+    stretch,
+    value_of,
+)
+from zymase.trace.table import FUNCTIONS, Implementation, implements, like
 from zymase.trace.values import Array, Transient, packed_array, python_int, scalar
 
 _DOUBLE = np.dtype(float)
 
-_FLOAT_DRAWS = """beta chisquare f gamma noncentral_chisquare noncentral_f pareto power random random_sample rayleigh
+_FLOAT_DRAWS = """beta chisquare f noncentral_chisquare noncentral_f pareto power random random_sample rayleigh
 standard_cauchy standard_exponential standard_gamma standard_normal standard_t triangular vonmises wald weibull"""
 _INTEGER_DRAWS = "binomial geometric hypergeometric integers logseries negative_binomial poisson randint zipf"
 _SETTINGS = ("size", "dtype", "method", "endpoint", "out")
@@ -45,7 +54,7 @@ class _Made(Transient):
         return types.MethodType(member, self)
 
 
-def _make(cls: type, constructor: Callable[[Any], Any], seed: Any = None) -> Any:
+def _make(cls: type, constructor: Callable[[Any], Any], /, seed: Any = None) -> Any:
     if cls is Generator and _class_of(seed) is Generator:
         return seed
     made = _Made(cls)
@@ -90,9 +99,18 @@ def _wrap(drawn: Any, size: Any, *, python: bool = True) -> Any:
     return packed_array(value) if value.shape or size is not None else scalar(value, python=python)
 
 
-def _method(*names: str) -> Callable[[Any], Any]:
-    owners = (Generator, RandomState)
-    return implements(*(getattr(cls, name) for cls in owners for name in names if hasattr(cls, name)))
+def _members(*names: str) -> list[Any]:
+    return [getattr(cls, name) for cls in (Generator, RandomState) for name in names if hasattr(cls, name)]
+
+
+def _method(name: str) -> Callable[[Implementation], Implementation]:
+    """Register a method for each kind of generator that has it, with that kind's own parameters."""
+
+    def register(implementation: Implementation) -> Implementation:
+        FUNCTIONS.update((member, like(member, implementation)) for member in _members(name))
+        return implementation
+
+    return register
 
 
 def _each_element(method: Any, natural: Any, rng: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -113,9 +131,8 @@ def _each_element(method: Any, natural: Any, rng: Any, /, *args: Any, **kwargs: 
 
 
 for _names, _natural in ((_FLOAT_DRAWS, _DOUBLE), (_INTEGER_DRAWS, INDEX)):
-    for _member in (getattr(cls, name, None) for cls in (Generator, RandomState) for name in _names.split()):
-        if _member:
-            implements(_member)(functools.partial(_each_element, _member, _natural))
+    for _member in _members(*_names.split()):
+        implements(_member)(like(_member, functools.partial(_each_element, _member, _natural)))
 
 _method("rand")(lambda rng, *shape: _wrap(_draw(rng, "random", shape_from(shape)), shape or None))
 _method("randn")(lambda rng, *shape: _wrap(_draw(rng, "standard_normal", shape_from(shape)), shape or None))
@@ -133,10 +150,15 @@ def _fitted(parameter: Any, shape: Shape) -> Array:
     return packed_array(stretch(value_of(parameter, _DOUBLE), shape))
 
 
+def _spread(scale: Any, shape: Shape) -> Array:
+    scale = as_array(scale, _DOUBLE)
+    require(value_of(~np.signbit(scale) | np.isnan(scale)), ValueError, "scale < 0")
+    return _fitted(scale, shape)
+
+
 def _shifted(name: str, rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    shape, spread = _shape_of(size, loc, scale), as_array(scale, _DOUBLE)
-    require(value_of(~np.signbit(spread) | np.isnan(spread)), ValueError, "scale < 0")
-    return _wrap(_fitted(loc, shape) + _fitted(scale, shape) * _draw(rng, name, shape), size)
+    shape = _shape_of(size, loc, scale)
+    return _wrap(_fitted(loc, shape) + _spread(scale, shape) * _draw(rng, name, shape), size)
 
 
 for _name in ("normal", "laplace", "logistic", "gumbel"):
@@ -147,6 +169,8 @@ _method("exponential")(lambda rng, scale=1.0, size=None: _shifted("exponential",
 
 @_method("lognormal")
 def _lognormal(rng: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+    if not holds_traced((mean, sigma)):  # NumPy's own exponential gives the very same last bit.
+        return _wrap(_draw(rng, "lognormal", _shape_of(size, mean, sigma), mean, sigma), size)
     return _wrap(np.exp(_shifted("normal", rng, mean, sigma, size)), size)
 
 
@@ -157,6 +181,12 @@ def _uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any
     if _class_of(rng) is Generator:
         require(value_of(width >= 0), ValueError, "high - low < 0")
     return _wrap(_fitted(low, shape) + _fitted(width, shape) * _draw(rng, "random", shape), size)
+
+
+@_method("gamma")
+def _gamma(rng: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+    extents = _shape_of(size, shape, scale)
+    return _wrap(_spread(scale, extents) * _draw(rng, "standard_gamma", extents, shape), size)
 
 
 # Draws of vectors
@@ -195,12 +225,15 @@ def _along(a: Array, positions: Any, axis: int) -> Any:
 
 
 @_method("choice")
-def _choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None, axis: Any = 0, **rest: Any) -> Any:
+def _choice(
+    rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None, axis: Any = 0, shuffle: Any = True
+) -> Any:
     items = as_array(a)
     if _class_of(rng) is RandomState and items.ndim > 1:
         raise ValueError("a must be 1-dimensional")
     axis = axis_from(axis, items.ndim or 1)
     count, shape = items.shape[axis] if items.ndim else a, _shape_of(size)
+    rest = {"shuffle": shuffle} if _class_of(rng) is Generator else {}
     drawn = _call(rng, "choice", (count, None if size is None else _size(shape), replace, p), rest, Type(INDEX, shape))
     positions = _wrap(packed_array(drawn), size)
     if not items.ndim:

@@ -13,7 +13,7 @@ import scipy.fft
 from zymase.trace.context import refuse
 from zymase.trace.library.fourier import HELPERS, TRANSFORMS
 from zymase.trace.operands import as_array, is_scalar
-from zymase.trace.table import implements
+from zymase.trace.table import implements, like
 
 
 def _transform(name: str, *args: Any, **kwargs: Any) -> Any:
@@ -28,7 +28,8 @@ def _transform(name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 for _name in TRANSFORMS:
-    implements(getattr(scipy.fft, _name))(functools.partial(_transform, _name))
+    _function = getattr(scipy.fft, _name)
+    implements(_function)(like(_function, functools.partial(_transform, _name)))
 
 for _name, _helper in HELPERS.items():
     implements(getattr(scipy.fft, _name))(_helper)

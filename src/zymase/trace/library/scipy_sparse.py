@@ -19,7 +19,7 @@ from zymase.trace.context import refuse, require
 from zymase.trace.library.indexing import checked_positions
 from zymase.trace.library.searching import places
 from zymase.trace.operands import as_array, is_scalar, result_dtype, shape_from, value_of, with_shape
-from zymase.trace.table import FUNCTIONS, dispatch
+from zymase.trace.table import dispatch, implements, refused
 from zymase.trace.values import new_array, python_int
 
 _TRANSPOSED_FORMATS = {"csr": "csc", "csc": "csr", "coo": "coo", "dia": "dia"}
@@ -27,14 +27,12 @@ _CLASSES = [getattr(scipy.sparse, f"{name}_{kind}") for name in _TRANSPOSED_FORM
 _MALFORMED = "the indices of this sparse matrix do not fit its shape and its data"
 
 
-def _method(*names: str) -> Callable[[Any], Any]:
-    def register(implementation: Any) -> Any:
-        FUNCTIONS.update(
-            (getattr(cls, name), implementation) for cls in _CLASSES for name in names if hasattr(cls, name)
-        )
-        return implementation
+def _members(*names: str) -> list[Any]:
+    return [getattr(cls, name) for cls in _CLASSES for name in names if hasattr(cls, name)]
 
-    return register
+
+def _method(name: str) -> Callable[[Any], Any]:
+    return implements(*_members(name))
 
 
 def _shape(matrix: Any) -> Shape:
@@ -136,7 +134,7 @@ def _dense(other: Any) -> Any:
 
 
 @_method("__matmul__")
-def _product(matrix: Any, other: Any) -> Any:
+def _product(matrix: Any, /, other: Any) -> Any:
     (rows, columns), other = _shape(matrix), _dense(other)
     dtype = result_dtype(matrix.data, other)
     dtype = np.dtype(np.float32) if dtype == np.float16 else dtype
@@ -147,26 +145,26 @@ def _product(matrix: Any, other: Any) -> Any:
 
 
 @_method("__rmatmul__")
-def _reflected_product(matrix: Any, other: Any) -> Any:
+def _reflected_product(matrix: Any, /, other: Any) -> Any:
     return _product(_transpose(matrix), _dense(other).T).T
 
 
 @_method("transpose")
-def _transpose(self: Any, axes: Any = None, copy: Any = False) -> Any:
-    rows, columns = _shape(self)
+def _transpose(matrix: Any, /, axes: Any = None, copy: Any = False) -> Any:
+    rows, columns = _shape(matrix)
     if axes not in (None, (1, 0)):
         raise ValueError("a sparse matrix can only swap its two axes")
-    fields = {name: dispatch(np.copy, x) for name, x in vars(self).items() if copy and hasattr(x, "dtype")}
-    if self.format == "coo":
-        fields.update(coords=tuple(x.copy() if copy else x for x in self.coords[::-1]), has_canonical_format=False)
-    if self.format == "dia":
+    fields = {name: dispatch(np.copy, x) for name, x in vars(matrix).items() if copy and hasattr(x, "dtype")}
+    if matrix.format == "coo":
+        fields.update(coords=tuple(x.copy() if copy else x for x in matrix.coords[::-1]), has_canonical_format=False)
+    if matrix.format == "dia":
         # Each diagonal is stored by column, so it slides by its offset.
-        sources = dispatch(np.arange, python_int(rows)) + self.offsets[:, None]
-        stored = (sources >= 0) & (sources < self.data.shape[1])
-        moved = self.data[dispatch(np.arange, self.offsets.shape[0])[:, None], np.where(stored, sources, 0)]
-        fields.update(data=np.where(stored, moved, np.zeros((), moved.dtype)), offsets=-self.offsets)
-    cls = getattr(scipy.sparse, _TRANSPOSED_FORMATS[self.format] + type(self).__name__[3:])
-    return _changed(self, cls, _shape=(python_int(columns), python_int(rows)), **fields)
+        sources = dispatch(np.arange, python_int(rows)) + matrix.offsets[:, None]
+        stored = (sources >= 0) & (sources < matrix.data.shape[1])
+        moved = matrix.data[dispatch(np.arange, matrix.offsets.shape[0])[:, None], np.where(stored, sources, 0)]
+        fields.update(data=np.where(stored, moved, np.zeros((), moved.dtype)), offsets=-matrix.offsets)
+    cls = getattr(scipy.sparse, _TRANSPOSED_FORMATS[matrix.format] + type(matrix).__name__[3:])
+    return _changed(matrix, cls, _shape=(python_int(columns), python_int(rows)), **fields)
 
 
 def _summed(shape: Shape, data: Value, *positions: Value) -> Any:
@@ -175,21 +173,22 @@ def _summed(shape: Shape, data: Value, *positions: Value) -> Any:
 
 
 @_method("toarray")
-def _to_array(matrix: Any) -> Any:
+def _to_array(matrix: Any, /) -> Any:
     rows, columns, data = _entries(matrix)
     return _summed(_shape(matrix), data, rows, columns)
 
 
 @_method("diagonal")
-def _diagonal(matrix: Any) -> Any:
+def _diagonal(matrix: Any, /) -> Any:
     (rows, columns, data), size = _entries(matrix), build.least(*_shape(matrix))
     # What is off the diagonal goes to one more place, which is then cut off.
     return _summed((build.total(size, 1),), data, build.select(build.eq(rows, columns), rows, size))[:-1].copy()
 
 
-@_method("__add__", "__radd__", "__sub__", "__rsub__", "__getitem__", "__setitem__", "__pow__", "multiply", "sum")
-def _unsupported(matrix: Any, *args: Any, **kwargs: Any) -> Any:
-    refuse("compiled code can only multiply by a sparse matrix, scale it or transpose it; do this beforehand")
+refused(
+    *_members("__add__", "__radd__", "__sub__", "__rsub__", "__getitem__", "__setitem__", "__pow__", "multiply", "sum"),
+    reason="compiled code can only multiply by a sparse matrix, scale it or transpose it; do this beforehand",
+)
 
 
 def _scaled(matrix: Any, factor: Any) -> Any:
@@ -205,8 +204,8 @@ def _times(product: Callable[[Any, Any], Any], matrix: Any, other: Any) -> Any:
     return product(matrix, other) if is_product else _scaled(matrix, other)
 
 
-_method("__mul__")(lambda matrix, other: _times(_product, matrix, other))
-_method("__rmul__")(lambda matrix, other: _times(_reflected_product, matrix, other))
-_method("dot")(lambda matrix, other: _scaled(matrix, other) if is_scalar(other) else _product(matrix, other))
-_method("__truediv__")(lambda matrix, other: _scaled(matrix, 1.0 / other))
-_method("__neg__")(lambda matrix: _scaled(matrix, -1))
+_method("__mul__")(lambda matrix, /, other: _times(_product, matrix, other))
+_method("__rmul__")(lambda matrix, /, other: _times(_reflected_product, matrix, other))
+_method("dot")(lambda matrix, /, other: _scaled(matrix, other) if is_scalar(other) else _product(matrix, other))
+_method("__truediv__")(lambda matrix, /, other: _scaled(matrix, 1.0 / other))
+_method("__neg__")(lambda matrix, /: _scaled(matrix, -1))
