@@ -2,20 +2,45 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import linecache
-from typing import NamedTuple
+import sys
+import sysconfig
+import types
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+_Error = TypeVar("_Error", bound=BaseException)
 
 
 class Position(NamedTuple):
-    """A line of the user's source."""
+    """A line of source in `function`, and the position of the call that led there."""
 
     file: str
     line: int
+    function: str = "<unknown>"
+    caller: Position | None = None
+
+    def outwards(self) -> Iterator[Position]:
+        position: Position | None = self
+        while position:
+            yield position
+            position = position.caller
 
     def __str__(self) -> str:
         text = linecache.getline(self.file, self.line).strip()
         return f'File "{self.file}", line {self.line}' + (f"\n    {text}" if text else "")
+
+
+def is_installed(file: str) -> bool:
+    """Tell a library's file from one of the user's own."""
+    return "site-packages" in file or "dist-packages" in file or file.startswith((_standard_library(), "<frozen"))
+
+
+@functools.cache
+def _standard_library() -> str:
+    return sysconfig.get_path("stdlib")
 
 
 class ZymaseError(Exception):
@@ -25,7 +50,10 @@ class ZymaseError(Exception):
 
     def __str__(self) -> str:
         cause = super().__str__()
-        return f"{cause}\n  {self.position}" if self.position else cause
+        if self.position is None:
+            return cause
+        own = next((p for p in self.position.outwards() if not is_installed(p.file)), self.position)
+        return f"{cause}\n  {self.position}" + ("" if own is self.position else f"\n  called from {own}")
 
 
 class CompilerBug(ZymaseError):
@@ -45,16 +73,55 @@ def _reduce(error: ZymaseError) -> tuple[object, ...]:
 
 
 def _restore(kind: type, args: tuple[object, ...]) -> ZymaseError:
-    both = _also_zymase_error(kind)
-    error = both.__new__(both)
+    return _blank(_also_zymase_error(kind), args)
+
+
+def _blank(kind: type[_Error], args: tuple[object, ...]) -> _Error:
+    """Make an exception without its class's `__init__`, which may take other arguments than it keeps."""
+    error = kind.__new__(kind)
     error.args = args
     return error
+
+
+def _like(error: BaseException, kind: type[_Error]) -> _Error:
+    copy = _blank(kind, error.args)
+    vars(copy).update(vars(error))
+    copy.__cause__ = error.__cause__
+    return copy
+
+
+def duplicate(error: _Error) -> _Error:
+    """Copy an exception, less its traceback."""
+    return _like(error, type(error))
 
 
 def located(error: BaseException, position: Position | None) -> ZymaseError:
     """Return `error` as a `ZymaseError` that keeps its own type too, and names `position`."""
     if not isinstance(error, ZymaseError):
-        plain, error = error, _restore(type(error), error.args)
-        vars(error).update(vars(plain))
+        kind: type = type(error)
+        error = _like(error, _also_zymase_error(kind))
     error.position = error.position or position
     return error
+
+
+@functools.lru_cache(maxsize=1024)
+def _code_at(file: str, line: int, function: str) -> types.CodeType:
+    tree = ast.parse("function()", mode="eval")
+    for node in ast.walk(tree):
+        vars(node).update(lineno=line, end_lineno=line, col_offset=-1, end_col_offset=-1)
+    return compile(tree, file, "eval").replace(co_name=function, co_qualname=function, co_firstlineno=line)
+
+
+def call_at(position: Position, function: Callable[[], Any], namespace: dict[str, Any]) -> Any:
+    """Call `function` from a frame that seems to be at `position`, and has `namespace` as its globals."""
+    return eval(_code_at(position.file, position.line, position.function), namespace, {"function": function})
+
+
+def show_users_frames(error: ZymaseError) -> None:
+    """Replace the compiler's frames in a traceback by the chain of interpreted calls."""
+    if not isinstance(error, CompilerBug):
+        traceback = None
+        for position in error.position.outwards() if error.position else ():
+            frame = call_at(position, sys._getframe, {})
+            traceback = types.TracebackType(traceback, frame, frame.f_lasti, position.line)
+        error.__traceback__ = traceback

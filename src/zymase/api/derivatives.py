@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from zymase.api import engines
 from zymase.api.compiled import Compiled
-from zymase.api.options import Options
+from zymase.api.options import Options, require_flag
 from zymase.api.pairing import conforming, filled, partners, require_fit, skeletons
 from zymase.derive import forward, reverse
 from zymase.errors import ZymaseError
@@ -20,9 +21,11 @@ from zymase.ir.core import Block, Type, Value
 from zymase.rewrite.passes import run_pass
 from zymase.trace import containers
 from zymase.trace.context import refuse, tracing
+from zymase.trace.lists import plain
 from zymase.trace.operands import dtype_of, is_scalar, value_of
 from zymase.trace.python.calls import Traceable
-from zymase.trace.subfunction import Subfunction, isolate
+from zymase.trace.python.optional import usable
+from zymase.trace.subfunction import Subfunction, distinct_inexact, isolate, without_rows
 from zymase.trace.values import Array, array_or_scalar
 
 
@@ -54,12 +57,16 @@ class Gradient(Compiled):
         with_value: bool,
     ) -> None:
         super().__init__(function, options)
+        require_flag("has_aux", has_aux)
+        self._numbers = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+        if not self._numbers or not all(isinstance(k, Integral) and not isinstance(k, bool) for k in self._numbers):
+            raise ZymaseError(f"argnums must be an integer or a tuple of integers, not {argnums!r}")
         self._argnums, self._has_aux, self._with_value = argnums, has_aux, with_value
 
     def _scalar_in(self, result: Any) -> Any:
         if self._has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             refuse("with has_aux=True, the function must return a pair: the value and the auxiliary data")
-        value = result[0] if self._has_aux else result
+        value = usable(result[0] if self._has_aux else result)
         if not (is_scalar(value) or isinstance(value, Array)):
             refuse(f"a gradient needs a real scalar result, but the function returned a {type(value).__name__}")
         if (shape := value_of(value).shape) or dtype_of(value).kind != "f":
@@ -67,15 +74,16 @@ class Gradient(Compiled):
         return value
 
     def traced(self, /, *args: Any, **kwargs: Any) -> Any:
-        numbers = list(self._argnums) if isinstance(self._argnums, Sequence) else [self._argnums]
-        if not all(isinstance(k, int) and -len(args) <= k < len(args) for k in numbers):
-            raise ZymaseError(f"argnums={self._argnums!r} does not fit the {len(args)} positional arguments given")
+        numbers = self._numbers
+        if not all(-len(args) <= k < len(args) for k in numbers):
+            refuse(f"argnums={self._argnums!r} does not fit the {len(args)} positional arguments given")
         marked = sorted({k % len(args) for k in numbers})
+        args = tuple(plain(usable(x)) if k in marked else x for k, x in enumerate(args))
         trees = skeletons([args[k] for k in marked], merge_repeats=True)
+        for k in marked:
+            if not distinct_inexact(without_rows(args[k])):
+                refuse(f"argument {k} holds no floats, so it has no gradient; pass it as a float or a float array")
         call = isolate(self.target(), args, kwargs, marked, self._scalar_in)
-        for k, tree in zip(marked, trees, strict=True):
-            if not any(containers.leaves(tree)):
-                raise ZymaseError(f"argument {k} holds no floats, so it has no gradient; pass it as a float array")
         result, residuals, backward = _sweeps(call, self._options)
         found = _traced_tree(trees, inline(backward, [*residuals, build.full(backward.args[-1].type, 1)]))
         gradients = tuple(found[marked.index(k % len(args))] for k in numbers)
@@ -86,14 +94,21 @@ class Gradient(Compiled):
 
 
 class ForwardProduct(Compiled):
+    """Takes the function as its first argument, so that one of these serves every object of a class."""
+
+    def parameter_names(self) -> list[str]:
+        return ["fn", "primals", "tangents"]
+
     def traced(self, /, *args: Any, **_: Any) -> Any:
-        primals, tangents = args
-        if not all(isinstance(x, tuple | list) for x in args) or len(primals) != len(tangents):
-            raise ZymaseError("jvp needs primals and tangents as two tuples of the same length")
+        function, primals, tangents = args
+        if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)) or len(primals) != len(
+            tangents
+        ):
+            refuse("jvp needs primals and tangents as two tuples of the same length")
         seeds = partners(skeletons(primals, merge_repeats=True), tangents, "tangents").values()
         # A tangent is read before the call, which may write to it.
         snapshot = [(array_or_scalar(x.read()) if isinstance(x, Array) else x, path) for x, path in seeds]
-        call = isolate(self.target(), primals, {}, range(len(primals)), lambda result: result)
+        call = isolate(function, primals, {}, range(len(primals)), lambda result: result)
         inputs = call.operands[len(call.operands) - call.input_count :]
         given = [conforming(leaf, x.type, path) for (leaf, path), x in zip(snapshot, inputs, strict=True)]
         values, count = inline(_jvp_of(call, self._options), [*call.operands, *given]), len(call.function.results)
@@ -102,9 +117,15 @@ class ForwardProduct(Compiled):
 
 
 class ReverseProduct(Compiled):
-    def traced(self, /, *args: Any, **_: Any) -> Any:
+    """Takes the function as its first argument, as `ForwardProduct` does."""
+
+    def parameter_names(self) -> list[str]:
+        return ["fn", *super().parameter_names()]
+
+    def traced(self, /, *given: Any, **_: Any) -> Any:
+        function, *args = given
         arguments = skeletons(args, merge_repeats=True)
-        call = isolate(self.target(), args, {}, range(len(args)), lambda result: result)
+        call = isolate(function, args, {}, range(len(args)), lambda result: result)
         result, residuals, backward = _sweeps(call, self._options)
         saved, (returned,) = tuple(map(array_or_scalar, residuals)), skeletons([result], merge_repeats=False)
         return result, containers.adopt(Pullback(_Backward(backward, self._options), saved, returned, arguments))
@@ -121,39 +142,40 @@ class _Backward:
         return engines.prepare(self.function, self._options, {})
 
 
-class Pullback(Traceable):
+class Pullback(Traceable, containers.PlainObject):
     """Maps a cotangent of the result to a tuple of the arguments' cotangents. It can be called many times."""
-
-    _is_plain_object = True
 
     def __init__(
         self, backward: _Backward, residuals: tuple[Any, ...], result: Any, arguments: tuple[Any, ...]
     ) -> None:
         self._backward, self._residuals, self._result, self._arguments = backward, residuals, result, arguments
 
-    def traced(self, /, *args: Any, **_: Any) -> Any:
+    def traced(self, /, *args: Any, **kwargs: Any) -> Any:
         function, copier = self._backward.function, Copier()
         leaves = [
             *((x, "a residual") for x in self._residuals),
-            *partners(self._result, args[0], "the cotangent").values(),
+            *partners(self._result, _only(args, kwargs), "the cotangent").values(),
         ]
         for param, (leaf, path) in zip(function.args, leaves, strict=True):
             copier.new[param] = conforming(leaf, copier.type(param.type), path)
         return _traced_tree(self._arguments, inline(function, copier.all(function.args)))
 
-    def __call__(self, cotangent: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if tracing():
-            return self.traced(cotangent)
+            return self.traced(*args, **kwargs)
+        cotangent = _only(args, kwargs)
         params, seeds = self._backward.function.args, partners(self._result, cotangent, "the cotangent").values()
         known = dict(zip(params, self._residuals, strict=False))
         for param, (leaf, path) in zip(params[len(known) :], seeds, strict=True):
             shape = tuple(n if isinstance(n, int) else int(known[n]) for n in param.shape)
             is_numeric = type(leaf) is np.ndarray or is_scalar(leaf)
-            require_fit(
-                np.asarray(leaf).dtype if is_numeric else None,
-                getattr(leaf, "shape", ()),
-                Type(param.dtype, shape),
-                path,
-            )
+            dtype = np.asarray(leaf).dtype if is_numeric else None
+            require_fit(dtype, getattr(leaf, "shape", ()), Type(param.dtype, shape), path)
         results = self._backward.run([*self._residuals, *(leaf for leaf, _ in seeds)])
         return filled(self._arguments, lambda slot: slot.plain(results))
+
+
+def _only(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if len(args) != 1 or kwargs:
+        raise ZymaseError("a pullback takes one cotangent, with the structure of the function's result")
+    return args[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,7 +46,7 @@ def skeletons(trees: Sequence[Any], *, merge_repeats: bool) -> tuple[Any, ...]:
         key = (tree, id(leaf)) if merge_repeats and isinstance(leaf, Array) else object()
         return slots.setdefault(key, Slot(len(slots), isinstance(leaf, Array), bool(python_type(leaf))))
 
-    return tuple(containers.map_leaves(lambda leaf: slot(k, leaf), tree) for k, tree in enumerate(trees))  # noqa: B023
+    return tuple(containers.map_leaves(functools.partial(slot, k), tree) for k, tree in enumerate(trees))
 
 
 def filled(skeleton: Any, make: Callable[[Slot], Any]) -> Any:
@@ -70,7 +71,10 @@ def partners(skeleton: Any, other: Any, path: str, seen: set[int] | None = None)
     by_key = dict(zip(other_keys or range(len(items)), other_items, strict=True))
     found: dict[Slot, tuple[Any, str]] = {}
     for key, item in zip(keys or range(len(items)), items, strict=True):
-        found = partners(item, by_key[key], f"{path}[{key!r}]", seen) | found
+        for slot, (leaf, place) in partners(item, by_key[key], f"{path}[{key!r}]", seen).items():
+            first, first_place = found.setdefault(slot, (leaf, place))
+            if first is not leaf:
+                raise ZymaseError(f"{first_place} and {place} belong to one array, so they must be one array too")
     return dict(sorted(found.items(), key=lambda pair: pair[0].number))
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar, cast
 
 from zymase.api.compiled import Compiled
@@ -66,7 +65,7 @@ def jvp(
     strong_zero: bool = True,
 ) -> tuple[Any, Any]:
     """Return `fn(*primals)` and its derivative in the direction `tangents`, by forward mode."""
-    value, tangent = _product(ForwardProduct, fn, Options(backend, fast_math, strong_zero))(primals, tangents)
+    value, tangent = _product(ForwardProduct, fn, Options(backend, fast_math, strong_zero))(fn, primals, tangents)
     return value, tangent
 
 
@@ -74,18 +73,23 @@ def vjp(
     fn: Callable[..., Any], *primals: Any, backend: Backend = "auto", fast_math: bool = False, strong_zero: bool = True
 ) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """Return `fn(*primals)` and its pullback, which maps a cotangent of that to cotangents of the primals."""
-    value, pullback = _product(ReverseProduct, fn, Options(backend, fast_math, strong_zero))(*primals)
+    value, pullback = _product(ReverseProduct, fn, Options(backend, fast_math, strong_zero))(fn, *primals)
     return value, pullback
 
 
-@functools.lru_cache(maxsize=32)
-def _kept(kind: Callable[..., Compiled], fn: Callable[..., Any], options: Options) -> Compiled:
-    return kind(fn, options)
+_MOST_KEPT_PRODUCTS = 32
+_products: dict[object, Compiled] = {}
 
 
-def _product(kind: Callable[..., Compiled], fn: Callable[..., Any], options: Options) -> Compiled:
+def _product(kind: type[Compiled], fn: Callable[..., Any], options: Options) -> Compiled:
     """The user holds no object that could keep the code of `jvp` and `vjp`, so recent ones are kept here."""
-    return _kept(kind, fn, options) if isinstance(fn, Hashable) and not tracing() else kind(fn, options)
+    if tracing():
+        return kind(fn, options)
+    key = kind, options, getattr(fn, "__code__", None) or getattr(fn, "__qualname__", type(fn))
+    _products[key] = product = _products.pop(key, None) or kind(fn, options)
+    for oldest in list(_products)[:-_MOST_KEPT_PRODUCTS]:
+        _products.pop(oldest, None)
+    return product
 
 
 for _transform in (jit, grad, value_and_grad, jvp, vjp):

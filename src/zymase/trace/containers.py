@@ -1,21 +1,23 @@
-"""Tuples, lists, dicts and plain objects: how they are taken apart, rebuilt, and changed under the journal."""
+"""Tuples, lists, dicts, sets and plain objects: how they are taken apart, rebuilt, and changed under the journal."""
 
 from __future__ import annotations
 
 import collections
 import enum
 import functools
+import logging
 import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from zymase.trace.context import Poison, refuse, store, trace
+import numpy as np
+
+from zymase.trace.context import Poison, Site, refuse, store, trace
 from zymase.trace.journal import Cell
 
-_HEAP_TYPE = 1 << 9
-_MAPPINGS = (dict, collections.OrderedDict)
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
 
 class Contents(NamedTuple):
@@ -34,69 +36,153 @@ class Kind:
     fill: Callable[[Any, Contents], None] | None = None
 
 
-def _fill_list(container: list[Any], contents: Contents) -> None:
-    container[:] = contents.items
+@dataclass(frozen=True)
+class Extra:
+    """The key of something that a container has besides its items, such as the factory of a `defaultdict`."""
+
+    name: Hashable
 
 
-def _fill_dict(container: dict[Any, Any], contents: Contents) -> None:
-    container.clear()
-    container.update(zip(contents.keys or (), contents.items, strict=True))
+# Stands for `self.__dict__ = self`, by which a dict shows its entries as attributes.
+_OWN_NAMESPACE = Extra("__dict__")
 
 
-def _find_slots(cls: type) -> dict[str, Any]:
-    members = ((name, member) for base in cls.__mro__ for name, member in vars(base).items())
-    return {
-        name: member
-        for name, member in members
-        if isinstance(member, types.MemberDescriptorType) and name != "__dict__"
-    }
+def _from_dict(entries: dict[Any, Any]) -> Contents:
+    return Contents(tuple(entries), tuple(entries.values()))
 
 
-_slots: Callable[[type], dict[str, Any]] = functools.cache(_find_slots)
-
-
-def _open_object(instance: object) -> Contents:
-    fields = {name: getattr(instance, name) for name in _slots(type(instance)) if hasattr(instance, name)}
-    fields.update(getattr(instance, "__dict__", {}))
-    return Contents(tuple(fields), tuple(fields.values()))
-
-
-def _fill_object(instance: object, contents: Contents) -> None:
-    fields = dict(zip(contents.keys or (), contents.items, strict=True))
-    for name, slot in _slots(type(instance)).items():
-        if name in fields:
-            slot.__set__(instance, fields.pop(name))
-        elif hasattr(instance, name):
-            slot.__delete__(instance)
-    if hasattr(instance, "__dict__"):
-        _fill_dict(vars(instance), Contents(tuple(fields), tuple(fields.values())))
+def _to_dict(contents: Contents) -> dict[Any, Any]:
+    return dict(zip(contents.keys or (), contents.items, strict=True))
 
 
 def _open_sequence(container: Iterable[Any]) -> Contents:
     return Contents(None, tuple(container))
 
 
+def _fill_list(container: list[Any], contents: Contents) -> None:
+    container[:] = contents.items
+
+
+def _fill_dict(container: dict[Any, Any], contents: Contents) -> None:
+    container.clear()
+    container.update(_to_dict(contents))
+
+
+def _fill_set(container: set[Any], contents: Contents) -> None:
+    container.clear()
+    container.update(contents.keys or ())
+
+
+def _open_deque(container: collections.deque[Any]) -> Contents:
+    return Contents((*range(len(container)), Extra(container.maxlen)), (*container, None))
+
+
+def _fill_deque(container: collections.deque[Any], contents: Contents) -> None:
+    limit: Any = (contents.keys or ())[-1]
+    collections.deque.__init__(container, contents.items[:-1], limit.name)
+
+
+def _find_slots(cls: type) -> dict[str, Any]:
+    members = ((name, member) for base in cls.__mro__ for name, member in vars(base).items())
+    return {name: x for name, x in members if isinstance(x, types.MemberDescriptorType) and name != "__dict__"}
+
+
+_slots: Callable[[type], dict[str, Any]] = functools.lru_cache(maxsize=1024)(_find_slots)
+
+
+def namespace_of(instance: object) -> dict[str, Any]:
+    """Return an object's `__dict__` without running any of its methods, or an empty dict if it has none."""
+    namespace: dict[str, Any] = object.__getattribute__(instance, "__dict__") if type(instance).__dictoffset__ else {}
+    return namespace
+
+
+def _open_object(instance: object) -> Contents:
+    fields = {}
+    for name, slot in _slots(type(instance)).items():
+        with suppress(AttributeError):
+            fields[name] = slot.__get__(instance)
+    return _from_dict(fields | namespace_of(instance))
+
+
+def _fill_object(instance: object, contents: Contents) -> None:
+    fields = _to_dict(contents)
+    for name, slot in _slots(type(instance)).items():
+        if name in fields:
+            slot.__set__(instance, fields.pop(name))
+        else:
+            with suppress(AttributeError):
+                slot.__delete__(instance)
+    _fill_dict(namespace_of(instance), _from_dict(fields))
+
+
+def _dict_base(container: object) -> Any:
+    return collections.OrderedDict if isinstance(container, collections.OrderedDict) else dict
+
+
+def _open_dict_subclass(container: dict[Any, Any]) -> Contents:
+    entries = dict(_dict_base(container).items(container))
+    if namespace_of(container) is container:
+        return _from_dict(entries | {_OWN_NAMESPACE: None})
+    return _from_dict(entries | {Extra(name): x for name, x in _to_dict(_open_object(container)).items()})
+
+
+def _fill_dict_subclass(container: dict[Any, Any], contents: Contents) -> None:
+    base, entries = _dict_base(container), _to_dict(contents)
+    base.clear(container)
+    if _OWN_NAMESPACE in entries:
+        object.__setattr__(container, "__dict__", container)
+    else:
+        _fill_object(container, _from_dict({key.name: x for key, x in entries.items() if isinstance(key, Extra)}))
+    for key, item in entries.items():
+        if not isinstance(key, Extra):
+            base.__setitem__(container, key, item)
+
+
+def _make_callable(cls: Any, contents: Contents) -> Any:
+    """Make a method or a partial call. In a gradient its function is None, and so is the whole."""
+    function, *bound = contents.items
+    if function is None:
+        return None
+    return cls(function, *bound) if cls is types.MethodType else cls(function, *bound[0], **bound[1])
+
+
 _TUPLE = Kind(_open_sequence, lambda cls, contents: tuple.__new__(cls, contents.items))
-_LIST = Kind(_open_sequence, lambda cls, _: [], _fill_list)
-_DICT = Kind(lambda x: Contents(tuple(x), tuple(x.values())), lambda cls, _: cls(), _fill_dict)
-_OBJECT = Kind(
-    _open_object, lambda cls, _: (cls if cls is types.SimpleNamespace else object).__new__(cls), _fill_object
-)
+_DICT_SUBCLASS = Kind(_open_dict_subclass, lambda cls, _: dict.__new__(cls), _fill_dict_subclass)
+_OBJECT = Kind(_open_object, lambda cls, _: object.__new__(cls), _fill_object)
 
 _BUILT_IN: dict[type, Kind] = {
     tuple: _TUPLE,
-    list: _LIST,
-    **dict.fromkeys(_MAPPINGS, _DICT),
-    types.SimpleNamespace: _OBJECT,
-    slice: Kind(lambda x: Contents(None, (x.start, x.stop, x.step)), lambda _, contents: slice(*contents.items)),
-    types.MethodType: Kind(
-        lambda x: Contents(None, (x.__func__, x.__self__)), lambda cls, contents: cls(*contents.items)
-    ),
-    functools.partial: Kind(
-        lambda x: Contents(None, (x.func, x.args, x.keywords)),
-        lambda cls, contents: cls(contents.items[0], *contents.items[1], **contents.items[2]),
-    ),
+    list: Kind(_open_sequence, lambda cls, _: cls(), _fill_list),
+    dict: Kind(_from_dict, lambda cls, _: cls(), _fill_dict),
+    set: Kind(lambda x: _from_dict(dict.fromkeys(x)), lambda cls, _: cls(), _fill_set),
+    collections.deque: Kind(_open_deque, lambda cls, _: cls(), _fill_deque),
+    types.SimpleNamespace: Kind(_open_object, lambda cls, _: cls(), _fill_object),
+    slice: Kind(lambda x: _open_sequence((x.start, x.stop, x.step)), lambda cls, contents: cls(*contents.items)),
+    types.MethodType: Kind(lambda x: _open_sequence((x.__func__, x.__self__)), _make_callable),
+    functools.partial: Kind(lambda x: _open_sequence((x.func, x.args, x.keywords)), _make_callable),
 }
+
+# Python classes whose instances are more than their attributes, so that a copy would not do.
+_OPAQUE_BASES = (
+    *(enum.Enum, logging.Logger, logging.LoggerAdapter, functools.cached_property, np.vectorize),
+    *map(type, (np.mgrid, np.ogrid, np.r_, np.c_, np.s_)),
+)
+
+
+class PlainObject:
+    """Marks a class of Zymase's own whose instances are containers, as the user's are."""
+
+
+def _is_plain(cls: type) -> bool:
+    if cls.__module__.startswith("zymase."):
+        return issubclass(cls, PlainObject)
+    bases = cls.__mro__[:-1]
+    written_in_python = all(base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for base in bases)
+    makes_itself = any("__new__" in vars(base) for base in bases)
+    # NumPy would read a data frame or a tensor through `__array__`, out of the tracer's sight.
+    hides_array = hasattr(cls, "__array__") and not cls.__module__.startswith("numpy")
+    is_special = not bases or makes_itself or hides_array or hasattr(cls, "__del__") or issubclass(cls, _OPAQUE_BASES)
+    return written_in_python and not is_special
 
 
 def _find_kind(cls: type) -> Kind | None:
@@ -105,14 +191,9 @@ def _find_kind(cls: type) -> Kind | None:
         return _BUILT_IN[cls]
     if issubclass(cls, tuple):
         return _TUPLE if hasattr(cls, "_fields") else None
-    ours = cls.__module__.startswith("zymase.") and not getattr(cls, "_is_plain_object", False)
-    written_in_python = all(base.__flags__ & _HEAP_TYPE for base in cls.__mro__[:-1]) and cls.__new__ is object.__new__
-    has_finaliser = hasattr(cls, "__del__")
-    return (
-        _OBJECT
-        if written_in_python and cls is not object and not (ours or has_finaliser or issubclass(cls, enum.Enum))
-        else None
-    )
+    if issubclass(cls, dict):
+        return _DICT_SUBCLASS
+    return _OBJECT if _is_plain(cls) else None
 
 
 kind_of: Callable[[type], Kind | None] = functools.lru_cache(maxsize=1024)(_find_kind)
@@ -170,12 +251,16 @@ def map_leaves(function: Callable[[Any], Any], tree: Any, *, in_place: bool = Fa
 
 
 class ContainerCell(Cell):
-    """The contents of a mutable container that the trace owns. It cannot change once it is `frozen`."""
+    """The contents of a mutable container that the trace owns. It cannot change once it is `frozen`.
+
+    The `origin` of a list that repetition made is the site of that.
+    """
 
     def __init__(self, container: Any, kind: Kind, born: int | None) -> None:
         super().__init__(f"this {type(container).__name__}", born=born)
         self.container, self.kind = container, kind
         self.frozen: Poison | None = None
+        self.origin: Site = None
 
     def get(self) -> Contents:
         return self.kind.open(self.container)

@@ -25,6 +25,7 @@ class Remedy(enum.Enum):
 
     KEEP_UNBOUND = enum.auto()  # Carry the variables that have no value on one way in.
     PEEL = enum.auto()  # Trace the first iteration apart.
+    ROLL = enum.auto()  # Make a list of repeated numbers an array from the start, as a counter indexes it.
     STATIC = enum.auto()  # Decide it while tracing: unroll the loop, or take one side of the branch.
 
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, MappingView, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from zymase.ir import ops
 from zymase.ir.builder import current
 from zymase.ir.core import Data, Type, Value, as_extent
-from zymase.trace.containers import adopt, leaves, map_leaves
-from zymase.trace.context import refuse
+from zymase.trace.containers import adopt, kind_of, map_leaves, nodes
+from zymase.trace.context import Poison, refuse
 from zymase.trace.flow.branches import Raised
-from zymase.trace.lists import GrowingList, Rows
-from zymase.trace.values import Array, Traced, Transient
+from zymase.trace.flow.forms import Maybe
+from zymase.trace.immutable import is_immutable, is_steady
+from zymase.trace.lists import GrowingList, Rows, plain
+from zymase.trace.values import Array, Scalar, Traced, Transient, scalar
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Deferred(Transient):
     kwargs: dict[str, Any]
 
     def _refuse(self, *_: object) -> Any:
-        refuse("text or an exception made from traced values can only be printed or raised")
+        refuse("text or an exception made from traced values can only be printed, returned or raised")
 
     __str__ = __eq__ = __hash__ = __bool__ = __len__ = __iter__ = _refuse
 
@@ -35,39 +37,87 @@ class Text(Deferred):
     pass
 
 
+@dataclass(frozen=True, eq=False)
+class Live:
+    """Stands for an object of class `cls` that only host calls use, such as a random generator.
+
+    Each run has its own, at `number` among the `LIVE_OBJECTS`.
+    """
+
+    cls: type
+    number: int
+
+
+LIVE_OBJECTS: ContextVar[Sequence[Any]] = ContextVar("live objects")
+
+
 def _is_known(tree: Any) -> bool:
-    return not any(isinstance(leaf, Traced | Deferred | Rows | GrowingList) for leaf in leaves(tree))
+    """Tell whether a tree would print the same on every run. One of the user's objects prints as it likes."""
+    return all(
+        is_steady(type(node).__module__) or isinstance(node, tuple) if kind_of(type(node)) else is_immutable(node)
+        for node in nodes(tree)
+    )
 
 
 def text(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Make a string now if that is possible, and otherwise when it is printed or raised."""
-    return adopt(function(*args, **kwargs)) if _is_known((args, kwargs)) else Text(function, *_snapshot((args, kwargs)))
+    """Make a string now if that is possible, and otherwise when it is needed."""
+    args, kwargs = _snapshot((args, kwargs))
+    return adopt(function(*args, **kwargs)) if _is_known((args, kwargs)) else Text(function, args, kwargs)
 
 
 def exception(cls: type[BaseException], /, *args: Any, **kwargs: Any) -> Any:
-    return cls(*args, **kwargs) if _is_known((args, kwargs)) else Deferred(cls, *_snapshot((args, kwargs)))
+    args, kwargs = _snapshot((args, kwargs))
+    return cls(*args, **kwargs) if _is_known((args, kwargs)) else Deferred(cls, args, kwargs)
 
 
 def _snapshot(tree: Any) -> Any:
-    """Copy a tree, so that later writes do not show in it."""
+    """Copy a tree, so that later writes do not show in it. What only the tracer understands becomes a call."""
 
     def frozen(leaf: Any) -> Any:
+        if isinstance(leaf, Poison):
+            leaf.refuse()
         if isinstance(leaf, GrowingList):
-            return Deferred(list, (frozen(leaf.list[0].array()),), {})
+            return _snapshot(plain(leaf))
+        if isinstance(leaf, Rows):
+            return _Spliced(_python_items if leaf.python else list, (leaf.array().copy(),), {})
+        if isinstance(leaf, Maybe):
+            return Deferred(_if_present, (scalar(leaf.present), _snapshot(leaf.value)), {})
+        if isinstance(leaf, MappingView):
+            return _view_like(leaf)
+        if isinstance(leaf, Transient) and not isinstance(leaf, Deferred):
+            refuse("an iterator or a function that compiled code has made cannot be printed; make a list of it")
         return leaf.copy() if isinstance(leaf, Array) else leaf
 
     return map_leaves(frozen, tree)
 
 
-def _raise(error: BaseException) -> NoReturn:
-    raise error
+class _Spliced(Deferred):
+    """The one item of a list that has grown at run time. Its result is all of that list's items."""
 
 
-def raise_error(error: Any) -> NoReturn:
-    if isinstance(error, Deferred):
-        call(_raise, (error,), {})
-        raise Raised
-    raise error
+def _python_items(array: Data) -> Any:
+    return array.tolist()
+
+
+def _if_present(present: bool, value: Any) -> Any:
+    return value if present else None
+
+
+def _view_like(view: Any) -> Deferred:
+    method = getattr(dict, type(view).__name__.rpartition("_")[2])
+    return Deferred(method, (_snapshot(dict(view.mapping)),), {})
+
+
+def _raise(error: BaseException | type[BaseException], cause: BaseException | None) -> NoReturn:
+    raise error from cause
+
+
+def raise_error(error: Any, cause: Any = None) -> NoReturn:
+    # The tracer takes an `Exception` as the end of one path, and anything else as the end of the trace.
+    if isinstance(error, Exception) and not isinstance(cause, Deferred):
+        raise error from cause
+    call(_raise, (error, cause), {})
+    raise Raised
 
 
 class HostCall(ops.Opaque):
@@ -80,47 +130,95 @@ class HostCall(ops.Opaque):
         return self._types(*operands)
 
     def evaluate(self, *operands: Data) -> Sequence[Data]:
-        result = self._thunk(operands)
-        return result if isinstance(result, tuple) else ()
+        results: Sequence[Data] = self._thunk(operands)
+        return results
+
+
+class _Steps(HostCall):
+    def jvp(
+        self, operands: Sequence[Value], results: Sequence[Value], tangents: Sequence[Value | None]
+    ) -> Sequence[Value | None]:
+        return [None] * len(results)
 
 
 @dataclass(frozen=True)
 class _Operand:
     number: int
-    convert: Callable[[Data], Any]
+    is_array: bool
+    python: bool
+
+    def taken_from(self, operands: Sequence[Data]) -> Any:
+        data = operands[self.number]
+        return data.copy() if self.is_array else data.item() if self.python else data[()]
 
 
-def call(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], types: Sequence[Type] = ()
-) -> Sequence[Value]:
-    """Emit a call of `function`. It must return a tuple of arrays of `types`, if there are any."""
-    operands = [n for type in types for n in type.run_time_extents]
-    extents = list(operands)
+def _resolved(tree: Any, other: Callable[[Any], Any]) -> Any:
+    """Make the deferred calls in a tree, and apply `other` to the rest of its leaves."""
+
+    def resolve(leaf: Any) -> Any:
+        if not isinstance(leaf, Deferred):
+            return other(leaf)
+        args, kwargs = _resolved((leaf.args, leaf.kwargs), other)
+        result = leaf.function(*args, **kwargs)
+        return _Items(result) if isinstance(leaf, _Spliced) else result
+
+    copy = map_leaves(resolve, tree)
+    for node in list(nodes(copy)):
+        if type(node) is list and node and isinstance(node[0], _Items):
+            node[:] = node[0].items
+    return copy
+
+
+@dataclass(frozen=True)
+class _Items:
+    items: list[Any]
+
+
+def planned(tree: Any) -> tuple[list[Value], Callable[[Sequence[Data]], Any]]:
+    """Return the values that a tree needs, and a function that makes the plain tree from their data."""
+    values: list[Value] = []
 
     def prepare(leaf: Any) -> Any:
         if isinstance(leaf, Deferred):
-            return Deferred(leaf.function, *map_leaves(prepare, (leaf.args, leaf.kwargs)))
-        if isinstance(leaf, Rows):
-            leaf.cannot("be printed inside another container").refuse()
+            args, kwargs = map_leaves(prepare, (leaf.args, leaf.kwargs))
+            return replace(leaf, args=args, kwargs=kwargs)
         if not isinstance(leaf, Traced):
             return leaf
-        operands.append(leaf.read())
-        python = getattr(leaf, "python", False)
-        return _Operand(
-            len(operands) - 1,
-            (lambda x: x.copy()) if isinstance(leaf, Array) else (lambda x: x.item() if python else x[()]),
-        )
+        values.append(leaf.read())
+        return _Operand(len(values) - 1, isinstance(leaf, Array), isinstance(leaf, Scalar) and leaf.python)
 
-    def resolve(data: Sequence[Data], leaf: Any) -> Any:
-        if isinstance(leaf, Deferred):
-            actual_args, actual_kwargs = map_leaves(functools.partial(resolve, data), (leaf.args, leaf.kwargs))
-            return leaf.function(*actual_args, **actual_kwargs)
-        return leaf.convert(data[leaf.number]) if isinstance(leaf, _Operand) else leaf
+    def actual(data: Sequence[Data], leaf: Any) -> Any:
+        if isinstance(leaf, Live):
+            return LIVE_OBJECTS.get()[leaf.number]
+        return leaf.taken_from(data) if isinstance(leaf, _Operand) else leaf
+
+    plan = map_leaves(prepare, _snapshot(tree))
+    return values, lambda data: _resolved(plan, lambda leaf: actual(data, leaf))
+
+
+def call(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    types: Sequence[Type] = (),
+    *,
+    in_steps: bool = False,
+) -> Sequence[Value]:
+    """Emit a call of `function`. It must return a tuple of arrays of `types`, if there are any.
+
+    It has no derivative, unless it moves `in_steps`, which makes that zero.
+    """
+    extents = [n for type in types for n in type.run_time_extents]
+    values, make = planned((args, kwargs))
+
+    def thunk(data: Sequence[Data]) -> Any:
+        plain_args, plain_kwargs = make(data[len(extents) :])
+        result = function(*plain_args, **plain_kwargs)
+        return result if types else ()
 
     def result_types(*given: Value) -> list[Type]:
         renamed = dict(zip(extents, map(as_extent, given[: len(extents)]), strict=True))
         return [Type(t.dtype, tuple(renamed.get(n, n) if isinstance(n, Value) else n for n in t.shape)) for t in types]
 
-    plan = prepare(Deferred(function, *_snapshot((args, kwargs))))
-    callee = HostCall(getattr(function, "__name__", "a call"), lambda data: resolve(data, plan), result_types)
-    return current().emit(ops.CALL, operands, {"callee": callee})
+    callee = (_Steps if in_steps else HostCall)(getattr(function, "__name__", "a call"), thunk, result_types)
+    return current().emit(ops.CALL, [*extents, *values], {"callee": callee})

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import array
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,8 +13,10 @@ from zymase.ir import build
 from zymase.ir.core import INDEX, Type, Value, constant
 from zymase.ir.ops import Span
 from zymase.trace import layout as layouts
-from zymase.trace.containers import ContainerCell, Contents, kind_of
+from zymase.trace.containers import ContainerCell, Contents, Extra, kind_of
 from zymase.trace.context import Poison, refuse, trace
+from zymase.trace.host import Live
+from zymase.trace.immutable import is_immutable
 from zymase.trace.journal import Cell
 from zymase.trace.roots import Root
 from zymase.trace.structure import Flattener, Node, Overlap, Structure, span
@@ -40,6 +43,7 @@ class Inputs:
         self.sources: list[Source] = []
         self.fixed: dict[int, str] = {}
         self.objects: list[Any] = []
+        self.unsupported: dict[int, tuple[Poison, Any]] = {}
         self.bases: dict[Base, tuple[Source, Value]] = {}
         self.roots: dict[Root, tuple[Cell, Structure, Any]] = {}
         self._foreseen: dict[Root, Structure] = {}
@@ -61,9 +65,12 @@ class Inputs:
         match structure:
             case Node.SEEN, number:
                 return self.objects[number]
+            case Node.LIVE, cls:
+                self.objects.append(Live(cls, len(self.objects)))
+                return self.objects[-1]
             case Node.STATIC, static:
-                return _static(static.value, label)
-            case Node.CONTAINER, cls, keys, items:
+                return self._static(static.value, label)
+            case Node.CONTAINER, cls, keys, items, _:
                 return self._container(cls, keys, items, label, captured=captured)
         number, hints = self._leaf_count, trace().hints
         self._leaf_count += 1
@@ -93,15 +100,20 @@ class Inputs:
             container = kind.make(cls, Contents(keys, ()))
             self.objects.append(container)
             trace().objects[id(container)] = ContainerCell(container, kind, born=0)
-        is_indexed = keys is None or issubclass(cls, dict)
-        labels = [f"{label}[{key!r}]" if is_indexed else f"{label}.{key}" for key in keys or range(len(items))]
-        contents = Contents(
-            keys, tuple(self.twin(*pair, captured=captured) for pair in zip(items, labels, strict=True))
-        )
-        if not kind.fill:
-            return kind.make(cls, contents)
-        kind.fill(container, contents)
+        labels = [_label(label, cls, key) for key in keys or getattr(cls, "_fields", range(len(items)))]
+        twins = tuple(self.twin(*pair, captured=captured) for pair in zip(items, labels, strict=True))
+        if kind.fill:
+            kind.fill(container, Contents(keys, twins))
+        else:
+            self.objects.append(container := kind.make(cls, Contents(keys, twins)))
         return container
+
+    def _static(self, value: Any, label: str) -> Any:
+        if not (problem := _problem_with(value)):
+            return value
+        poison = Poison(f"'{label}' is {problem}")
+        self.unsupported[id(poison)] = poison, value
+        return poison
 
     def _array(self, leaf: Any, number: int, label: str) -> Array:
         dtype, size = leaf.dtype.newbyteorder("="), leaf.itemsize
@@ -137,8 +149,23 @@ class Inputs:
         return flat.through(Skewed((start,), tuple((n,) for n in layout), leaf.shape), layout)
 
 
-def _static(value: Any, label: str) -> Any:
+def _label(owner: str, cls: type, key: object) -> str:
+    if isinstance(key, Extra):
+        return f"{owner}.{key.name}"
+    return f"{owner}.{key}" if isinstance(key, str) and not issubclass(cls, dict) else f"{owner}[{key!r}]"
+
+
+def _problem_with(value: Any) -> str | None:
+    """Say what is wrong with an opaque object whose contents could change unseen between calls."""
+    name = type(value).__name__
+    if is_immutable(value):
+        return None
     if isinstance(value, np.ndarray):
-        kind = f"{type(value).__name__} of dtype {value.dtype}"
-        return Poison(f"'{label}' is a {kind}, which is not supported; pass a plain array of numbers")
-    return value
+        return f"a {name} of dtype {value.dtype}, which is not supported; pass a plain array of numbers"
+    if hasattr(type(value), "__array__") or isinstance(value, array.array | bytearray | memoryview):
+        return f"a {name}, which compiled code cannot read; pass np.asarray(...) of it"
+    if kind_of(type(value)):
+        return f"a {name} with objects as keys, which is not supported; use strings, numbers or tuples of them"
+    if isinstance(value, Collection):
+        return f"a {name}, in which compiled code would not see changes; pass a tuple, a list or a dict"
+    return None

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, MappingView
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from zymase.ir.core import Data, Value
-from zymase.trace import containers
-from zymase.trace.containers import Contents, kind_of
+from zymase.trace import containers, host
+from zymase.trace.containers import Contents, Extra, kind_of
 from zymase.trace.context import Poison, refuse, trace
 from zymase.trace.flow.forms import Maybe, identical
+from zymase.trace.immutable import is_immutable
 from zymase.trace.inputs import Inputs, Source
 from zymase.trace.journal import UNBOUND
 from zymase.trace.lists import plain, rows_of
+from zymase.trace.python.calls import Traceable
 from zymase.trace.structure import Flattener
 from zymase.trace.values import Array, Base, Scalar, Transient
 from zymase.trace.views import run_time_numbers
@@ -70,21 +72,27 @@ class Outputs:
 
     def _recipe(self, x: Any) -> Recipe:
         x = plain(x)
+        if id(x) in self._inputs.unsupported:
+            _, original = self._inputs.unsupported[id(x)]
+            return lambda _: original
         if isinstance(x, Poison):
             x.refuse()
         if id(x) in self._numbers:
             number = self._numbers[id(x)]
             return lambda call: call.inputs.objects[number]
+        if isinstance(x, host.Text):
+            return self._text(x)
         if isinstance(x, Scalar):
             slot = self._slot(x.value)
             return (lambda call: call.results[slot].item()) if x.python else (lambda call: call.results[slot][()])
         if isinstance(x, Maybe) and x.absent is not UNBOUND:
             slot, value = self._slot(x.present), self._recipe(x.value)
             return lambda call: value(call) if call.results[slot] else None
-        if isinstance(x, Transient | Maybe):
-            refuse(
-                f"compiled code cannot return or store a {type(x).__name__.lower()}; use numbers, arrays and containers"
-            )
+        if isinstance(x, Maybe):
+            refuse("this may have no value when the function ends; give it one on every path")
+        if isinstance(x, Transient | MappingView | Iterator) or (isinstance(x, Traceable) and x.made_in_trace):
+            what = "a function" if callable(x) else "an iterator, a view of a dict or an exception"
+            refuse(f"compiled code cannot return or store {what}; use numbers, arrays and containers of them")
         kind = kind_of(type(x))
         if kind is None and not isinstance(x, Array):
             return lambda _: x
@@ -96,6 +104,11 @@ class Outputs:
                 call.built[key] if key in call.built else call.built.setdefault(key, make(call))
             )
         return self._recipes[key]
+
+    def _text(self, text: host.Text) -> Recipe:
+        values, make = host.planned(text)
+        slots = list(map(self._slot, values))
+        return lambda call: make([call.results[slot] for slot in slots])
 
     def _array(self, x: Array) -> Recipe:
         source = self._inputs.bases.get(x.base)
@@ -124,6 +137,8 @@ class Outputs:
         kind = kind_of(type(container))
         assert kind
         keys, items = kind.open(container)
+        if not all(isinstance(key, Extra) or is_immutable(key) for key in keys or ()):
+            refuse("compiled code cannot return a dict or a set with objects as keys; use strings, numbers or tuples")
         recipes = list(map(self._recipe, items))
         return lambda call: Contents(keys, tuple(recipe(call) for recipe in recipes))
 
@@ -143,7 +158,9 @@ class Outputs:
     def _refill(self, container: Any, original: Recipe) -> Recipe:
         kind, contents = kind_of(type(container)), self._contents(container)
         assert kind
-        return lambda call: kind.fill and kind.fill(original(call), contents(call))
+        fill = kind.fill
+        assert fill
+        return lambda call: fill(original(call), contents(call))
 
 
 def _then(action: Callable[[Any], None], recipe: Recipe) -> Recipe:

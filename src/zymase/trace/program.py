@@ -10,9 +10,10 @@ import numpy as np
 
 import zymase.trace.library  # noqa: F401
 from zymase.errors import located
-from zymase.ir.core import Block, Data
+from zymase.ir.core import Block, Data, Effect
 from zymase.trace.context import Hints, Retrace, Trace, refusal
-from zymase.trace.flow.branches import Raised
+from zymase.trace.flow.branches import Raised, raise_at_run_time
+from zymase.trace.host import LIVE_OBJECTS
 from zymase.trace.inputs import Inputs, Source
 from zymase.trace.outputs import Call, Outputs, Recipe
 from zymase.trace.python.calls import call
@@ -52,9 +53,8 @@ class Program:
     def differences(self, arguments: Flattener) -> list[str]:
         """Name what keeps the program from suiting arguments of the right structure."""
         inputs = arguments.fork()
-        return [root.name for root, structure in self.roots if inputs.visit(root.get()) != structure] or self._changed(
-            inputs
-        )
+        reshaped = [root.name for root, structure in self.roots if inputs.visit(root.get()) != structure]
+        return reshaped or self._changed(inputs)
 
     def _changed(self, inputs: Flattener) -> list[str]:
         return [label for k, (label, known) in self.fixed.items() if fingerprint(inputs.leaves[k]) != known]
@@ -65,14 +65,17 @@ class Program:
         return {slot: self.sources.index(source) for slot, source in self.writes.items() if source in self.sources}
 
     def run(self, execute: Callable[[list[Any]], list[Data]], inputs: Flattener) -> Any:
-        args = [source.fetch(inputs.leaves) for source in self.sources]
-        finished = Call(inputs, execute(args))
-        for slot, source in self.writes.items():
-            if (target := source.fetch(inputs.leaves)) is not finished.results[slot]:
-                target[...] = finished.results[slot]
-        for effect in self.effects:
-            effect(finished)
-        return self.result(finished)
+        token = LIVE_OBJECTS.set(inputs.objects)
+        try:
+            finished = Call(inputs, execute([source.fetch(inputs.leaves) for source in self.sources]))
+            for slot, source in self.writes.items():
+                if (target := source.fetch(inputs.leaves)) is not finished.results[slot]:
+                    target[...] = finished.results[slot]
+            for effect in self.effects:
+                effect(finished)
+            return self.result(finished)
+        finally:
+            LIVE_OBJECTS.reset(token)
 
 
 @dataclass
@@ -117,17 +120,23 @@ def _attempt(request: Request, hints: Hints, inputs: Inputs, roots: list[Root]) 
             values = [inputs.twin(*pair) for pair in zip(request.structures, request.labels, strict=True)]
             for root in roots:
                 inputs.capture(root)
-            count = len(values) - request.keyword_count
-            try:
-                result = call(
-                    request.function, *values[:count], **dict(zip(request.labels[count:], values[count:], strict=True))
-                )
-            except Raised:
-                result = None
-            outputs = Outputs(inputs, result)
+            outputs = Outputs(inputs, _result_of(request, values, function))
         except RecursionError:
-            raise refusal("this code is nested too deeply to compile") from None
+            raise refusal("this code is nested too deeply to compile; write it as a loop") from None
         except Exception as error:
-            raise located(error, active.builder.position) from None
+            problem = located(error, active.builder.position)
+            raise problem from problem.__cause__
         function.results = outputs.values
     return function, outputs
+
+
+def _result_of(request: Request, values: list[Any], function: Block) -> Any:
+    count = len(values) - request.keyword_count
+    try:
+        return call(request.function, *values[:count], **dict(zip(request.labels[count:], values[count:], strict=True)))
+    except Exception as error:
+        # What comes before the error may print, or raise another first. Only a run can tell.
+        if not isinstance(error, Raised) and all(op.effect < Effect.CHECK for op in function.ops):
+            raise
+        raise_at_run_time(error)
+        return None

@@ -5,6 +5,7 @@ Each is read again on every call, so that a change is never missed.
 
 from __future__ import annotations
 
+import contextvars
 from typing import Any
 
 from zymase.trace.journal import UNBOUND
@@ -52,3 +53,33 @@ class Attribute(Root):
 
     def set(self, value: Any) -> None:
         setattr(self.owner, self.name, value)
+
+
+class Member(Root):
+    """What a class itself holds under a name, before any inheritance or binding."""
+
+    def get(self) -> Any:
+        return vars(self.owner).get(self.name, UNBOUND)
+
+    def set(self, value: Any) -> None:
+        setattr(self.owner, self.name, value)
+
+
+class Definition(Root):
+    """The code and the defaults of a function, which tools that reload modules replace in place."""
+
+    def get(self) -> Any:
+        return self.owner.__code__, self.owner.__defaults__, self.owner.__kwdefaults__
+
+
+class Memoised(Root):
+    """The result of a call of a cached function, which is asked of the cache itself."""
+
+    def __init__(self, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        spelt = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
+        super().__init__(owner, f"{owner.__name__}({', '.join(spelt)})")
+        self._args, self._kwargs = args, kwargs
+
+    def get(self) -> Any:
+        # In an empty context, a compiled function that it calls does not join the trace.
+        return contextvars.Context().run(self.owner, *self._args, **self._kwargs)

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from zymase.trace.containers import kind_of
+from zymase.errors import ZymaseError
+from zymase.trace.containers import Extra, kind_of
+from zymase.trace.immutable import is_immutable
 from zymase.trace.operands import is_supported
 
 Structure: TypeAlias = tuple[Any, ...]
@@ -22,8 +24,9 @@ class Node(enum.IntEnum):
 
     ARRAY = enum.auto()  # dtype, shape, strides, writable
     NUMBER = enum.auto()  # type, the dtype that it is passed as
-    CONTAINER = enum.auto()  # class, keys, the items' structures
-    SEEN = enum.auto()  # its number among the arrays and mutable containers
+    CONTAINER = enum.auto()  # class, keys, the items' structures, the spelling of keys that are not strings
+    SEEN = enum.auto()  # its number among the arrays and containers
+    LIVE = enum.auto()  # class
     STATIC = enum.auto()  # a key for the object
 
 
@@ -47,10 +50,11 @@ class Static:
 _SMALL_INT, _WIDE_INT = ((Node.NUMBER, int, np.dtype(t)) for t in (np.int32, np.int64))
 _INEXACT = {kind: (Node.NUMBER, kind, np.dtype(kind)) for kind in (float, complex)}
 _ARRAY_TYPES = (np.ndarray, np.memmap)
+_RANDOM_GENERATORS = ("Generator", "RandomState")  # By name, since numpy.random is slow to import.
 
 
 class Flattener:
-    """`objects` lists the arrays and the mutable containers, each once."""
+    """`objects` lists the arrays and the containers: a mutable one once, an immutable one after its items."""
 
     __slots__ = ("_numbers", "leaves", "objects")
 
@@ -63,6 +67,12 @@ class Flattener:
         copy = Flattener()
         copy.leaves, copy.objects, copy._numbers = self.leaves.copy(), self.objects.copy(), self._numbers.copy()
         return copy
+
+    def visit_all(self, arguments: tuple[Any, ...]) -> tuple[Structure, ...]:
+        try:
+            return tuple(map(self.visit, arguments))
+        except RecursionError:
+            raise ZymaseError("an argument is nested too deeply; keep its parts in a list or an array") from None
 
     def visit(self, x: Any) -> Structure:
         cls = type(x)
@@ -80,12 +90,23 @@ class Flattener:
             self.leaves.append(x)
             return Node.NUMBER, cls, x.dtype
         kind = kind_of(cls)
+        if kind is None and cls.__name__ in _RANDOM_GENERATORS and cls.__module__.startswith("numpy.random"):
+            self._remember(x)
+            return Node.LIVE, cls
         if kind is None:
             return Node.STATIC, Static(x)
+        keys, items = kind.open(x)
+        spelling = None
+        if keys and not all(type(key) is str for key in keys):
+            if not all(isinstance(key, Extra) or is_immutable(key) for key in keys):
+                return Node.STATIC, Static(x)
+            spelling = repr(keys)  # 1, 1.0 and True are equal keys, but not the same.
         if kind.fill:
             self._remember(x)
-        keys, items = kind.open(x)
-        return Node.CONTAINER, cls, keys, tuple(map(self.visit, items))
+        structures = tuple(map(self.visit, items))
+        if not kind.fill:
+            self.objects.append(x)
+        return Node.CONTAINER, cls, keys, structures, spelling
 
     def _remember(self, x: object) -> None:
         self._numbers[id(x)] = len(self.objects)

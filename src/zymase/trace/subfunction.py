@@ -18,7 +18,7 @@ from zymase.trace.journal import Cell
 from zymase.trace.lists import Rows, plain
 from zymase.trace.operands import dtype_of, is_scalar, python_type, value_of
 from zymase.trace.python.calls import call
-from zymase.trace.python.expressions import usable
+from zymase.trace.python.optional import usable
 from zymase.trace.values import Array, Base, Scalar, scalar
 
 

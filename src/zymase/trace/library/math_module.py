@@ -1,7 +1,8 @@
-"""The `math` module, which takes Python floats and raises where NumPy would give a NaN or an infinity."""
+"""The `math` and `cmath` modules, which take Python numbers and raise where NumPy would give a NaN or an infinity."""
 
 from __future__ import annotations
 
+import cmath
 import functools
 import math
 from collections.abc import Callable
@@ -10,18 +11,20 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import INDEX
+from zymase.ir.core import INDEX, as_value
 from zymase.trace.context import require
 from zymase.trace.library.indexing import to_integer
-from zymase.trace.operands import dtype_of, value_of
+from zymase.trace.operands import dtype_of, index_of, is_scalar, value_of
+from zymase.trace.python import pure
+from zymase.trace.python.iteration import items_of
 from zymase.trace.table import FUNCTIONS, implements
-from zymase.trace.values import Array, Scalar, Traced, scalar
+from zymase.trace.values import Array, Scalar, Traced, python_int, scalar
 
 _FLOAT = np.dtype(float)
 
 
 def as_float(x: Any) -> Scalar:
-    if dtype_of(x).kind == "c" or (isinstance(x, Array) and x.ndim):
+    if not (is_scalar(x) or (isinstance(x, Array) and not x.ndim)) or dtype_of(x).kind == "c":
         raise TypeError("only a real number can be converted to a Python float")
     return Scalar(value_of(x, _FLOAT), python=True)
 
@@ -31,18 +34,15 @@ def _on_floats(
 ) -> Any:
     """`error` is what an infinite result of finite arguments raises. Without one, nothing is checked."""
     if not any(isinstance(x, Traced) for x in args):
-        return function(*args)
+        return pure.call(function, args, {})
     floats = list(map(as_float, args))
     result = Scalar(value_of(traced(*floats)))
     if error:
         any_nan = functools.reduce(np.logical_or, map(np.isnan, floats))
         all_finite = functools.reduce(np.logical_and, map(np.isfinite, floats))
         require(value_of(any_nan | ~np.isnan(result)), ValueError, "math domain error")
-        require(
-            value_of(~(all_finite & np.isinf(result))),
-            error,
-            "math domain error" if error is ValueError else "math range error",
-        )
+        message = "math domain error" if error is ValueError else "math range error"
+        require(value_of(~(all_finite & np.isinf(result))), error, message)
     return scalar(result.value, python=True)
 
 
@@ -62,7 +62,15 @@ for _error, _names in _ERRORS.items():
         _traced = _SPECIAL.get(_name) or getattr(np, _name)
         implements(getattr(math, _name))(functools.partial(_on_floats, getattr(math, _name), _traced, _error))
 
-_natural_log = FUNCTIONS[math.log]
+_natural_log, _power = FUNCTIONS[math.log], FUNCTIONS[math.pow]
+
+
+@implements(math.pow)
+def _pow(x: Any, y: Any, /) -> Any:
+    if isinstance(x, Traced) or isinstance(y, Traced):
+        base, exponent = as_float(x), as_float(y)
+        require(value_of((base != 0) | ~((exponent < 0) & np.isfinite(exponent))), ValueError, "math domain error")
+    return _power(x, y)
 
 
 @implements(math.log)
@@ -77,7 +85,7 @@ def _hypot(*coordinates: Any) -> Any:
 
 def _rounded(function: Callable[[Any], int], ufunc: np.ufunc, x: Any, /) -> Any:
     if not isinstance(x, Traced):
-        return function(x)
+        return pure.call(function, (x,), {})
     return scalar(value_of(x, INDEX), python=True) if x.dtype.kind in "biu" else to_integer(ufunc(as_float(x)))
 
 
@@ -90,3 +98,54 @@ def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any
     x, y = as_float(a), as_float(b)
     near = np.abs(x - y) <= np.maximum(rel_tol * np.maximum(abs(x), abs(y)), abs_tol)
     return scalar(value_of((x == y) | (near & np.isfinite(x) & np.isfinite(y))), python=True)
+
+
+@implements(math.dist)
+def _distance(p: Any, q: Any, /) -> Any:
+    return _hypot(*(as_float(a) - as_float(b) for a, b in zip(items_of(p), items_of(q), strict=True)))
+
+
+@implements(math.modf)
+def _modf(x: Any, /) -> tuple[Any, Any]:
+    x = as_float(x)
+    whole = np.trunc(x)
+    fraction = np.copysign(np.where(np.isinf(x), 0, x - whole), x)
+    return scalar(value_of(fraction), python=True), scalar(value_of(whole), python=True)
+
+
+@implements(math.gcd)
+def _gcd(*integers: Any) -> Any:
+    if not any(isinstance(n, Traced) for n in integers):
+        return math.gcd(*integers)
+    return python_int(index_of(functools.reduce(np.gcd, map(python_int, map(index_of, integers)), np.int64(0))))
+
+
+@implements(math.isqrt)
+def _integer_root(n: Any, /) -> Any:
+    if not isinstance(n, Traced):
+        return math.isqrt(n)
+    n = Scalar(as_value(index_of(n)))
+    require(value_of(n >= 0), ValueError, "isqrt() argument must be nonnegative")
+    # Past 2**52, the root of the nearest float can be one too great.
+    root = np.sqrt(n).astype(INDEX)
+    return python_int(index_of(root - (root * root > n)))
+
+
+def _on_complex(name: str, z: Any, /) -> Any:
+    if not isinstance(z, Traced):
+        return pure.call(getattr(cmath, name), (z,), {})
+    if z.ndim:
+        raise TypeError("only a number can be converted to a Python complex number")
+    z = Scalar(value_of(z, np.dtype(complex)))
+    result = (np.angle if name == "phase" else getattr(np, name))(z)
+    error = ValueError if name == "log" else OverflowError
+    message = "math domain error" if error is ValueError else "math range error"
+    require(value_of(np.isfinite(result) | ~np.isfinite(z)), error, message)
+    return scalar(value_of(result), python=True)
+
+
+for _name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "phase"):
+    implements(getattr(cmath, _name))(functools.partial(_on_complex, _name))
+
+implements(cmath.polar)(lambda z, /: (_hypot(z.real, z.imag), _on_complex("phase", z)))
+implements(cmath.rect)(lambda r, phi, /: as_float(r) * _on_complex("exp", 1j * as_float(phi)))

@@ -15,7 +15,7 @@ from zymase.trace.concrete import concrete, dependence
 from zymase.trace.context import Refusal, require
 from zymase.trace.library.ufuncs import apply_ufunc
 from zymase.trace.operands import python_type, value_of
-from zymase.trace.python import objects
+from zymase.trace.python import objects, pure
 from zymase.trace.table import FUNCTIONS, dispatch, implements
 from zymase.trace.values import BINARY_OPERATORS, Array, Scalar, scalar
 
@@ -50,7 +50,7 @@ _KEEP_BOOLS = ("and", "or", "xor")
 
 
 def _operate(name: str, *operands: Any) -> Any:
-    if not any(isinstance(x, Scalar | Array) for x in operands):
+    if not objects.are_numeric(operands):
         return objects.operate(name, *operands)
     kinds = set(map(python_type, operands))
     if None in kinds or name == "matmul":
@@ -59,6 +59,8 @@ def _operate(name: str, *operands: Any) -> Any:
         raise TypeError("complex numbers have no order")
     if kinds <= {bool, int} and name != "truediv" and not (kinds == {bool} and name in _KEEP_BOOLS):
         return scalar(_on_integers(name, *(value_of(x, INDEX) for x in operands)), python=True)
+    if name == "truediv" and kinds <= {bool, int}:
+        operands = tuple(Scalar(value_of(x, np.dtype(float)), python=True) for x in operands)
     if name in ("truediv", "floordiv", "mod"):
         require(build.ne(value_of(operands[1]), 0), ZeroDivisionError, "division by zero")
     result = value_of(apply_ufunc(_UFUNCS[name], *operands))
@@ -96,6 +98,7 @@ def _on_integers(name: str, a: Value, b: Value | None = None) -> Value:
         return _integer_power(a, b)
     if name in ("floordiv", "mod") and not at_most(1, b):
         require(build.ne(b, 0), ZeroDivisionError, "integer division or modulo by zero")
+    if name == "floordiv" and not at_most(1, b):
         build.check(build.either(build.ne(b, -1), build.ne(a, -(2**63))), ops.INT_OVERFLOW)
     if name in ("lshift", "rshift") and not at_most(0, b):
         require(build.le(0, b), ValueError, "negative shift count")
@@ -119,6 +122,8 @@ def _integer_power(base: Value, exponent: Value) -> Value:
 
 
 def _in_place(name: str, target: Any, other: Any) -> Any:
+    if not objects.are_numeric((target, other)):
+        return objects.operate(f"i{name}", target, other)
     return (
         dispatch(_UFUNCS[name], target, other, out=target)
         if isinstance(target, Array)
@@ -131,4 +136,8 @@ for _name in _UFUNCS:
 for _name in BINARY_OPERATORS:
     implements(getattr(operator, f"__i{_name}__"))(functools.partial(_in_place, _name))
 implements(abs)(FUNCTIONS[operator.abs])
-implements(pow)(lambda base, exp: _operate("pow", base, exp))
+
+
+@implements(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    return _operate("pow", base, exp) if mod is None else pure.call(pow, (base, exp, mod), {})

@@ -2,33 +2,73 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-import enum
 import functools
 import inspect
+import operator
 import types
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, MappingView
+from typing import Any, NoReturn
+
+import numpy as np
 
 from zymase.trace import host, table
-from zymase.trace.containers import adopt, changing, kind_of
-from zymase.trace.context import refuse, trace
-from zymase.trace.lists import plain
-from zymase.trace.python import pure, sourceless
+from zymase.trace.containers import adopt, changing, kind_of, map_leaves
+from zymase.trace.context import Refusal, refuse, trace
+from zymase.trace.immutable import IMMUTABLE_TYPES, is_immutable, is_steady
+from zymase.trace.lists import GrowingList
+from zymase.trace.python import attributes, classes, objects, pure, sourceless
 from zymase.trace.python.closures import Closure
-from zymase.trace.python.iteration import append, counted
+from zymase.trace.python.iteration import OneShot, items_of
+from zymase.trace.python.optional import storable, usable
 from zymase.trace.python.source import definition_of
-from zymase.trace.roots import Attribute
-from zymase.trace.values import TracedMethod
+from zymase.trace.roots import Attribute, Definition, Memoised
+from zymase.trace.values import TracedMethod, Transient
 
-_MUTATORS = {"append", "extend", "insert", "pop", "remove", "clear", "reverse", "update", "setdefault", "popitem"}
+Args = tuple[Any, ...]
+Keywords = dict[str, Any]
+
+_CACHED_FUNCTION = type(functools.cache(abs))
+
+# The methods of built-in containers that leave them as they are, and those whose last argument becomes an item.
+_READERS = {
+    *("get", "keys", "values", "items", "copy", "count", "index", "__len__", "__iter__", "__contains__", "__getitem__"),
+    *("union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint"),
+}
+_STORERS = frozenset(("append", "appendleft", "insert", "setdefault", "get", "pop", "__setitem__"))
+
+_TAKE_OPTIONAL: set[object] = set()
+
+
+def takes_optional(implementation: table.Implementation) -> table.Implementation:
+    """Mark an implementation in the table as one that accepts values which are None in some runs."""
+    _TAKE_OPTIONAL.add(implementation)
+    return implementation
 
 
 class Traceable:
     """A callable of Zymase's own, which knows how to run under a trace."""
 
+    made_in_trace = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
     def traced(self, /, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Native(Traceable, Transient):
+    """A function of the tracer's own, handed to traced code as a value."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    traced = __call__
 
 
 def _in_table(function: object) -> bool:
@@ -38,121 +78,144 @@ def _in_table(function: object) -> bool:
     return function in table.FUNCTIONS
 
 
-def is_interpreted(function: object) -> bool:
-    return isinstance(function, Closure | types.FunctionType | types.MethodType) and not _in_table(function)
-
-
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The arguments need only be storable. They are made usable for a callee that is not interpreted."""
     if isinstance(function, Closure):
         return function(*args, **kwargs)
-    if isinstance(function, TracedMethod):
-        return adopt(function(*args, **kwargs))
     if isinstance(function, Traceable):
         return function.traced(*args, **kwargs)
-    if _in_table(function):
-        return adopt(table.dispatch(function, *args, **kwargs))
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *args, **function.keywords | kwargs)
     if isinstance(function, types.MethodType):
         return call(function.__func__, function.__self__, *args, **kwargs)
-    if isinstance(function, types.BuiltinMethodType) and (method := _unbound(function)):
-        return _call_method(method, function.__self__, args, kwargs)
-    if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType) and args:
-        return _call_method(function, args[0], args[1:], kwargs)
-    if isinstance(function, types.MethodWrapperType):
-        return _call_method(getattr(function.__objclass__, function.__name__), function.__self__, args, kwargs)
+    if isinstance(function, TracedMethod):
+        return adopt(_natively(function, args, kwargs))
+    if function is operator.getitem or function is operator.setitem:
+        # The table has these for arrays alone.
+        return _natively(objects.get_item if function is operator.getitem else objects.set_item, args, kwargs)
+    if _in_table(function):
+        if table.FUNCTIONS[function] in _TAKE_OPTIONAL:
+            return adopt(table.dispatch(function, *args, **kwargs))
+        return adopt(_natively(functools.partial(table.dispatch, function), args, kwargs))
     if pure.is_pure(function):
-        return pure.call(function, args, kwargs)
+        return _call_pure(function, args, kwargs)
+    return _call_by_type(function, args, kwargs)
+
+
+def _natively(function: Any, args: Args, kwargs: Keywords) -> Any:
+    return function(*map(usable, args), **{name: usable(value) for name, value in kwargs.items()})
+
+
+def _call_pure(function: Any, args: Args, kwargs: Keywords) -> Any:
+    has_source = isinstance(function, types.FunctionType) or (isinstance(function, type) and kind_of(function))
+    if not (has_source and pure.depends_on_data((args, kwargs))):
+        return _natively(lambda *args, **kwargs: pure.call(function, args, kwargs), args, kwargs)
+    position = trace().builder.position
+    try:
+        return _call_by_type(function, args, kwargs)
+    except Refusal:
+        trace().builder.position = position
+        pure.unsupported(function)
+
+
+def _call_by_type(function: Any, args: Args, kwargs: Keywords) -> Any:
     if isinstance(function, types.FunctionType):
         return _call_python(function, args, kwargs)
-    if isinstance(function, type):
-        return _instantiate(function, args, kwargs)
-    if isinstance(method := inspect.getattr_static(type(function), "__call__", None), types.FunctionType):
+    if isinstance(function, types.BuiltinMethodType | types.MethodWrapperType):
+        return _call_bound_built_in(function, args, kwargs)
+    if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType) and args:
+        return _call_built_in_method(function, usable(args[0]), args[1:], kwargs)
+    if isinstance(function, _CACHED_FUNCTION):
+        return _call_cached(function, args, kwargs)
+    if isinstance(function, operator.itemgetter | operator.attrgetter):
+        return _call_getter(function, *map(usable, args))
+    if method := attributes.special(function, "call"):
         return call(method, function, *args, **kwargs)
+    if isinstance(function, type):
+        return classes.instantiate(function, args, kwargs)
     if not callable(function):
         raise TypeError(f"'{type(function).__name__}' object is not callable")
-    return _unknown(function)
+    unknown(function)
 
 
-def _unknown(function: object) -> Any:
+def unknown(function: object) -> NoReturn:
     refuse(f"Zymase cannot see what {table.name_of(function)} does; call it outside the compiled function")
 
 
-def _unbound(function: Any) -> Any:
-    owner = function.__self__
-    return (
-        None
-        if owner is None or isinstance(owner, types.ModuleType | type)
-        else getattr(type(owner), function.__name__, None)
-    )
+def _call_bound_built_in(function: Any, args: Args, kwargs: Keywords) -> Any:
+    receiver = function.__self__
+    method = getattr(type(receiver), function.__name__, None)
+    if receiver is None or method is None or isinstance(receiver, types.ModuleType | type):
+        unknown(function)
+    if isinstance(receiver, np.ndarray) or (kind_of(type(receiver)) and not is_immutable(receiver)):
+        # It was bound outside, so it holds the caller's own object rather than the twin.
+        twin = usable(trace().capture(Attribute(function, "__self__")).get())
+        return call(attributes.get_attribute(twin, function.__name__), *args, **kwargs)
+    return call(method, receiver, *args, **kwargs)
 
 
-def _call_method(method: Any, receiver: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call a method of a built-in type."""
-    if _in_table(method):
-        return adopt(table.dispatch(method, receiver, *args, **kwargs))
-    if isinstance(receiver, list | dict):
-        if method.__name__ not in _MUTATORS:
-            return pure.call_on_containers(method, (receiver, *args), kwargs)
-        if isinstance(receiver, list) and method in (list.append, list.extend):
-            for item in args if method is list.append else counted(*args):
-                append(receiver, item)
-            return None
-        with changing(receiver):
-            return method(receiver, *map(plain, args), **kwargs)
+def _call_built_in_method(method: Any, receiver: Any, args: Args, kwargs: Keywords) -> Any:
+    if isinstance(receiver, GrowingList):
+        receiver.list[0].cannot(f"be used with .{method.__name__}()").refuse()
     if isinstance(receiver, str):
-        return host.text(functools.partial(method, receiver), *args, **kwargs)
-    if isinstance(receiver, pure.IMMUTABLE_TYPES):
-        return pure.call(method, (receiver, *args), kwargs)
-    return _unknown(method)
+        return host.text(method, receiver, *(items_of(x) if isinstance(x, OneShot) else x for x in args), **kwargs)
+    if isinstance(receiver, tuple | MappingView):
+        return pure.call_on_containers(method, (receiver, *map(usable, args)), kwargs)
+    if isinstance(receiver, IMMUTABLE_TYPES):
+        return pure.call(method, (receiver, *map(usable, args)), kwargs)
+    if not isinstance(receiver, list | dict | set | collections.deque):
+        unknown(method)
+    name = method.__name__
+    args = tuple(map(storable if name in _STORERS else usable, args))
+    if args and isinstance(receiver, dict | set):
+        args = (objects.hashable(args[0]), *args[1:])
+    kwargs = {key: storable(value) for key, value in kwargs.items()}
+    if name in _READERS:
+        return pure.call_on_containers(method, (receiver, *args), kwargs)
+    with changing(receiver):
+        return adopt(method(receiver, *args, **kwargs))
 
 
-def _call_python(function: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _call_cached(function: Any, args: Args, kwargs: Keywords) -> Any:
+    """What the cache holds may differ from what the function would give now, so it is the cache that is asked."""
+    if pure.depends_on_data((args, kwargs)):
+        name = table.name_of(function)
+        refuse(f"the cached function {name} cannot take values that depend on the data; call its __wrapped__")
+    args, kwargs = map_leaves(objects.hashable, (args, kwargs))
+    if not is_immutable((*args, *kwargs.values())):
+        refuse(f"the cached function {table.name_of(function)} can take only numbers, strings and tuples here")
+    return trace().capture(Memoised(function, args, kwargs)).get()
+
+
+def _call_getter(getter: Any, owner: Any) -> Any:
+    def get(key: Any) -> Any:
+        if isinstance(getter, operator.itemgetter):
+            return objects.get_item(owner, key)
+        return functools.reduce(lambda x, name: attributes.get_attribute(usable(x), name), key.split("."), owner)
+
+    found = tuple(map(get, getter.__reduce__()[1]))
+    return found[0] if len(found) == 1 else found
+
+
+def _call_python(function: types.FunctionType, args: Args, kwargs: Keywords) -> Any:
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        refuse("async functions are not supported")
+        refuse(f"the async function {function.__name__} is not supported; make it an ordinary function")
+    if function.__code__.co_qualname == "errstate.__call__.<locals>.inner":
+        return _call_under_errstate(function, args, kwargs)
     node = definition_of(function)
-    if node is None and function.__name__ == "__init__" and args and dataclasses.is_dataclass(args[0]):
-        return _dataclass_init(function, args[0], args[1:], kwargs)
-    defaults, keyword_defaults = (
-        trace().capture(Attribute(function, name)).get() if getattr(function, name) else None
-        for name in ("__defaults__", "__kwdefaults__")
-    )
+    if node is None and classes.is_dataclass_init(function):
+        return classes.run_dataclass_init(function, args, kwargs)
+    if is_steady(function.__globals__.get("__name__")) and not (function.__defaults__ or function.__kwdefaults__):
+        defaults = keyword_defaults = None
+    else:
+        _, defaults, keyword_defaults = trace().capture(Definition(function, function.__name__)).get()
     if node:
         return Closure(node, function, None, defaults or (), keyword_defaults or {})(*args, **kwargs)
-    return sourceless.run(function, (defaults, keyword_defaults), call, args, kwargs)
+    return sourceless.run(function, (defaults, keyword_defaults), args, kwargs)
 
 
-def _instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if issubclass(cls, BaseException):
-        return host.exception(cls, *args, **kwargs)
-    if issubclass(cls, enum.Enum) or (issubclass(cls, tuple) and kind_of(cls)):
-        return cls(*map(plain, args), **{name: plain(value) for name, value in kwargs.items()})
-    if kind_of(cls) is None:
-        return _unknown(cls)
-    instance = adopt(object.__new__(cls))
-    call(inspect.getattr_static(cls, "__init__"), instance, *args, **kwargs)
-    return instance
-
-
-def _dataclass_init(function: types.FunctionType, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Do what the `__init__` of a dataclass does, since it has no source."""
-    owner = next(cls for cls in type(instance).__mro__ if vars(cls).get("__init__") is function)
-    given = inspect.signature(function).bind(instance, *args, **kwargs).arguments
-    fields = {field.name: field for field in dataclasses.fields(owner)}
-    extras = []
-    for name, field in vars(owner)["__dataclass_fields__"].items():
-        default = field.default
-        if name not in fields:
-            extras += [given.get(name, default)] if name in inspect.signature(function).parameters else []
-        elif name in given or default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING:
-            value = (
-                given[name]
-                if name in given
-                else call(field.default_factory)
-                if default is dataclasses.MISSING
-                else default
-            )
-            with changing(instance):
-                object.__setattr__(instance, name, plain(value))
-    if hasattr(owner, "__post_init__"):
-        call(inspect.getattr_static(type(instance), "__post_init__"), instance, *extras)
+def _call_under_errstate(function: Any, args: Args, kwargs: Keywords) -> Any:
+    """Call a function that `np.errstate` decorates."""
+    state = inspect.getclosurevars(function).nonlocals["self"]
+    call(type(state), **{name: getattr(state, f"_{name}") for name in ("all", "divide", "over", "under", "invalid")})
+    return call(function.__wrapped__, *args, **kwargs)

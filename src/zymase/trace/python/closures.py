@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ast
-import importlib
 import inspect
+import sys
 import types
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +20,7 @@ from zymase.trace.python.iteration import OneShot
 from zymase.trace.python.source import Definition
 from zymase.trace.values import Transient
 
-_DEEPEST_CALL = 100
+_SPARE_FRAMES = 150
 _Parameter = inspect.Parameter
 
 
@@ -36,28 +35,35 @@ class Closure(Transient):
     keyword_defaults: dict[str, Any]
 
     def __post_init__(self) -> None:
-        self.__name__ = getattr(self.node, "name", "<lambda>")
+        self.__name__ = self.__qualname__ = getattr(self.node, "name", "<lambda>")
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         spec = self.node.args
         positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
         defaults = dict(zip(reversed(positional), reversed(self.defaults), strict=False)) | self.keyword_defaults
-        groups = (spec.posonlyargs, spec.args, filter(None, [spec.vararg]), spec.kwonlyargs, filter(None, [spec.kwarg]))
-        kinds = zip(sorted(type(_Parameter("_", _Parameter.KEYWORD_ONLY).kind)), groups, strict=True)
+        groups = {
+            _Parameter.POSITIONAL_ONLY: spec.posonlyargs,
+            _Parameter.POSITIONAL_OR_KEYWORD: spec.args,
+            _Parameter.VAR_POSITIONAL: [spec.vararg] if spec.vararg else [],
+            _Parameter.KEYWORD_ONLY: spec.kwonlyargs,
+            _Parameter.VAR_KEYWORD: [spec.kwarg] if spec.kwarg else [],
+        }
         parameters = [
-            _Parameter(a.arg, kind, default=defaults.get(a.arg, _Parameter.empty))
-            for kind, group in kinds
-            for a in group
+            _Parameter(arg.arg, kind, default=defaults.get(arg.arg, _Parameter.empty))
+            for kind, group in groups.items()
+            for arg in group
         ]
         try:
-            bound = inspect.Signature(parameters).bind(*args, **kwargs)
+            bound = inspect.Signature(parameters).bind(*map(plain, args), **{k: plain(x) for k, x in kwargs.items()})
         except TypeError as error:
             raise TypeError(f"{self.__name__}(): {error}") from None
         bound.apply_defaults()
+        if spec.kwarg:
+            adopt(bound.arguments[spec.kwarg.arg])
         return bound.arguments
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if len(trace().call_stack) > _DEEPEST_CALL:
+        if _stack_is_nearly_full():
             refuse("this recursion is too deep, or its depth depends on the data; write it as a loop")
         arguments = self._bind(args, kwargs)
         if names_in(self.node).is_generator:
@@ -65,25 +71,28 @@ class Closure(Transient):
         return self._run(arguments, None)
 
     def _run(self, arguments: dict[str, Any], consumer: loops.Body | None) -> Any:
-        frame, position = Frame(self.node, self.host, self.parent), trace().builder.position
+        # Statements hold expressions, which call closures, which run statements.
+        from zymase.trace.python.statements import Statements
+
+        frame = Frame(self.node, self.host, self.parent)
         frame.consumer = consumer
         for name, value in arguments.items():
-            store(
-                frame.cell(name),
-                adopt(value) if self.node.args.kwarg and name == self.node.args.kwarg.arg else plain(value),
-            )
-        interpreter = _statements()(frame)
+            store(frame.cell(name), value)
+        interpreter = Statements(frame)
         if isinstance(self.node, ast.Lambda):
             interpreter.leave(interpreter.held(self.node.body))
         else:
             interpreter.run(self.node.body, interpreter.leave)
-        trace().builder.position = position or trace().builder.position
+        trace().builder.position = frame.caller or trace().builder.position
         return _returned(frame.result.get())
 
 
-def _statements() -> Callable[[Frame], Any]:
-    # Statements hold expressions, which make closures, which run statements.
-    return importlib.import_module("zymase.trace.python.statements").Statements  # type: ignore[no-any-return]
+def _stack_is_nearly_full() -> bool:
+    try:
+        sys._getframe(sys.getrecursionlimit() - _SPARE_FRAMES)
+    except ValueError:
+        return False
+    return True
 
 
 def _returned(result: Any) -> Any:

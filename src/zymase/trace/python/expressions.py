@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import ast
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from zymase.ir import build
 from zymase.trace import host
-from zymase.trace.containers import adopt, changing
-from zymase.trace.context import Poison, Refusal, refuse, require, store, trace
+from zymase.trace.containers import adopt
+from zymase.trace.context import refuse, store, trace
 from zymase.trace.flow import loops
 from zymase.trace.flow.branches import branch, choose
 from zymase.trace.flow.forms import Maybe
 from zymase.trace.journal import UNBOUND, Cell
-from zymase.trace.lists import GrowingList, plain, rows_of
-from zymase.trace.python import calls, closures, objects
+from zymase.trace.lists import plain
+from zymase.trace.python import attributes, calls, closures, objects
 from zymase.trace.python.frames import Frame
-from zymase.trace.python.iteration import OneShot, collect, for_each, items_of
-from zymase.trace.values import Scalar, Traced, scalar
+from zymase.trace.python.iteration import OneShot, collect, for_all, for_each, items_of
+from zymase.trace.python.objects import negation
+from zymase.trace.python.optional import storable, usable
+from zymase.trace.values import Traced, scalar
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -49,25 +51,6 @@ OPERATORS: dict[type[ast.AST], str] = {
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-def usable(value: Any) -> Any:
-    """Make what a cell or a container holds ready for use."""
-    while isinstance(value, Maybe):
-        if value.absent is UNBOUND:
-            require(value.present, UnboundLocalError, "a variable is read before it has a value")
-        else:
-            require(
-                value.present, Refusal, "a value that depends on the data is None here; test it with 'is None' first"
-            )
-        value = value.value
-    if isinstance(value, Poison):
-        value.refuse()
-    return GrowingList(value) if type(value) is list and rows_of(value) else value
-
-
-def negation(condition: Any) -> Any:
-    return scalar(build.invert(condition.value), python=True) if isinstance(condition, Scalar) else not condition
-
-
 class Expressions:
     """Each `_Name` method evaluates the kind of node that it is named for."""
 
@@ -82,30 +65,25 @@ class Expressions:
         method = getattr(self, f"_{type(node).__name__}", None)
         self.frame.go_to(node)
         if method is None:
-            refuse(f"this kind of expression ({type(node).__name__}) is not supported")
+            refuse(f"this kind of expression ({type(node).__name__}) is not supported; rewrite it as statements")
         value = method(node)
         self.frame.go_to(node)
-        is_optional = isinstance(value, Maybe) and value.absent is None
-        return value if is_optional else plain(usable(value))
+        return storable(value)
 
     def condition(self, node: ast.expr) -> Any:
         """Evaluate to a bool, plain or traced."""
         if isinstance(node, ast.BoolOp):
             return self._short_circuit(node, node.values, self.condition)
-        value = self.held(node)
-        if isinstance(value, Maybe):
-            present = scalar(value.present, python=True)
-            return choose(trace().site(node), present, lambda: objects.truth(usable(value.value)), lambda: False)
-        return objects.truth(usable(value))
+        return objects.truth(self.held(node))
 
     def assign(self, target: ast.expr, value: Any) -> None:
         match target:
             case ast.Name(id=name):
                 store(self.frame.cell(name), plain(value))
             case ast.Attribute(value=owner, attr=name):
-                objects.set_attribute(self.value(owner), name, plain(value))
+                attributes.set_attribute(self.value(owner), name, plain(value))
             case ast.Subscript(value=owner, slice=key):
-                objects.set_item(self.value(owner), self.value(key), usable(value))
+                objects.set_item(self.value(owner), self.value(key), plain(value))
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 self._unpack(parts, items_of(usable(value)))
             case _:
@@ -139,7 +117,7 @@ class Expressions:
         return value
 
     def _Attribute(self, node: ast.Attribute) -> Any:
-        return objects.get_attribute(self.value(node.value), node.attr)
+        return attributes.get_attribute(self.value(node.value), node.attr)
 
     def _Subscript(self, node: ast.Subscript) -> Any:
         return objects.get_item(self.value(node.value), self.value(node.slice))
@@ -157,14 +135,19 @@ class Expressions:
     def _List(self, node: ast.List) -> Any:
         return adopt(self._spread(node.elts, self.held))
 
-    def _Set(self, node: ast.Set) -> frozenset[Any]:
-        return frozenset(self._spread(node.elts, self.value))
+    def _Set(self, node: ast.Set) -> Any:
+        return adopt(set(map(objects.hashable, self._spread(node.elts, self.value))))
 
     def _Dict(self, node: ast.Dict) -> Any:
         entries: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values, strict=True):
-            entries.update({self.value(key): self.held(value)} if key else self.value(value))
+            entries.update({objects.hashable(self.value(key)): self.held(value)} if key else self._entries(value))
         return adopt(entries)
+
+    def _entries(self, node: ast.expr) -> dict[Any, Any]:
+        """Evaluate what follows `**`."""
+        entries: dict[Any, Any] = calls.call(dict, self.value(node))
+        return entries
 
     def _BinOp(self, node: ast.BinOp) -> Any:
         left, right = self.value(node.left), self.value(node.right)
@@ -177,7 +160,7 @@ class Expressions:
         return objects.operate(OPERATORS[type(node.op)], self.value(node.operand))
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
-        return self._short_circuit(node, node.values, self.value)
+        return self._short_circuit(node, node.values, self.held)
 
     def _short_circuit(
         self, node: ast.BoolOp, operands: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]
@@ -185,10 +168,11 @@ class Expressions:
         first = evaluate(operands[0])
         if len(operands) == 1:
             return first
-        sides = [lambda: self._short_circuit(node, operands[1:], evaluate), lambda: first]
-        return choose(
-            trace().site(operands[1]), objects.truth(first), *sides[:: 1 if isinstance(node.op, ast.And) else -1]
-        )
+        site, holds = trace().site(operands[1]), objects.truth(first)
+        rest = functools.partial(self._short_circuit, node, operands[1:], evaluate)
+        if isinstance(node.op, ast.And):
+            return choose(site, holds, rest, lambda: first)
+        return choose(site, holds, lambda: usable(first), rest)
 
     def _IfExp(self, node: ast.IfExp) -> Any:
         return choose(
@@ -212,16 +196,14 @@ class Expressions:
 
     def _Call(self, node: ast.Call) -> Any:
         function = self.value(node.func)
-        evaluate = self.held if calls.is_interpreted(function) else self.value
-        args, kwargs = self._spread(node.args, evaluate), dict[str, Any]()
+        args, kwargs = self._spread(node.args, self.held), dict[str, Any]()
         for keyword in node.keywords:
-            more = {keyword.arg: evaluate(keyword.value)} if keyword.arg else self.value(keyword.value)
+            more = {keyword.arg: self.held(keyword.value)} if keyword.arg else self._entries(keyword.value)
             if repeated := kwargs.keys() & more.keys():
                 raise TypeError(f"got multiple values for keyword argument '{repeated.pop()}'")
             kwargs.update(more)
-        if function is super and not args and isinstance(self.frame.scope, ast.FunctionDef):
-            first = (*self.frame.scope.args.posonlyargs, *self.frame.scope.args.args)[0]
-            args = [self.frame.cell(name).get() for name in ("__class__", first.arg)]
+        if function is super and not args:
+            args = [self.frame.cell(name).get() for name in ("__class__", self.frame.host.__code__.co_varnames[0])]
         self.frame.go_to(node)
         stack = trace().call_stack
         stack.append(node)
@@ -243,7 +225,7 @@ class Expressions:
     def _FormattedValue(self, node: ast.FormattedValue) -> Any:
         convert: Callable[[Any], Any] = {"s": str, "r": repr, "a": ascii}.get(chr(max(node.conversion, 0)), lambda x: x)
         spec = self.value(node.format_spec) if node.format_spec else ""
-        return host.text(lambda x, how: format(convert(x), how), self.value(node.value), spec)
+        return host.text(lambda x, how: format(convert(x), how), self.held(node.value), spec)
 
     def _generator(self, node: Comprehension, produce: Callable[[Expressions], Any]) -> OneShot:
         outermost = self.value(node.generators[0].iter)
@@ -273,40 +255,30 @@ class Expressions:
         return OneShot(run)
 
     def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> OneShot:
-        return self._generator(node, lambda inner: inner.value(node.elt))
+        return self._generator(node, lambda inner: inner.held(node.elt))
 
     def _ListComp(self, node: ast.ListComp) -> Any:
         return collect(trace().site(node), self._GeneratorExp(node))
 
-    def _SetComp(self, node: ast.SetComp) -> frozenset[Any]:
-        return frozenset(items_of(self._GeneratorExp(node)))
+    def _SetComp(self, node: ast.SetComp) -> Any:
+        return adopt(set(map(objects.hashable, items_of(self._GeneratorExp(node)))))
 
     def _DictComp(self, node: ast.DictComp) -> Any:
         entries = adopt({})
 
-        def insert(pair: tuple[Any, Any]) -> bool:
-            with changing(entries):
-                entries[pair[0]] = pair[1]
-            return True
-
-        for_each(None, self._generator(node, lambda inner: (inner.value(node.key), inner.held(node.value))), insert)
+        pairs = self._generator(node, lambda inner: (inner.value(node.key), inner.held(node.value)))
+        for_all(None, pairs, lambda pair: objects.set_item(entries, *pair))
         return entries
 
 
 def _compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(comparison, ast.Is | ast.IsNot):
-        same = _is(left, right)
+        same = objects.same_object(left, right)
         return same if isinstance(comparison, ast.Is) else negation(same)
     if isinstance(comparison, ast.In | ast.NotIn):
         found = calls.call(operator.contains, usable(right), usable(left))
         return found if isinstance(comparison, ast.In) else negation(found)
+    if isinstance(comparison, ast.Eq | ast.NotEq) and isinstance(left, Maybe):
+        present, site = scalar(left.present, python=True), objects.here("equal")
+        return choose(site, present, *(functools.partial(_compare, comparison, x, right) for x in (left.value, None)))
     return objects.operate(OPERATORS[type(comparison)], usable(left), usable(right))
-
-
-def _is(left: Any, right: Any) -> Any:
-    for a, b in ((left, right), (right, left)):
-        if isinstance(a, Maybe) and b is None:
-            return negation(scalar(a.present, python=True))
-        if isinstance(a, Scalar) and a.python and a.dtype.kind == "b" and isinstance(b, bool):
-            return a if b else negation(a)
-    return objects.same_object(plain(usable(left)), plain(usable(right)))

@@ -15,6 +15,7 @@ from zymase.ir.core import now
 from zymase.trace.context import trace
 from zymase.trace.flow.crossing import ResultCell
 from zymase.trace.journal import Cell
+from zymase.trace.python.source import file_of
 from zymase.trace.roots import Enclosed, Global
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -41,6 +42,8 @@ def _bound_name(node: ast.AST) -> str | None:
         case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.arg(arg=name):
             return name
         case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.ExceptHandler(name=str(name)):
+            return name
+        case ast.MatchAs(name=name) | ast.MatchStar(name=name) | ast.MatchMapping(rest=name):
             return name
         case ast.alias(name=name, asname=alias):
             return alias or name.partition(".")[0]
@@ -74,6 +77,11 @@ class Frame:
     def __init__(self, scope: ast.AST, host: types.FunctionType, parent: Frame | None) -> None:
         self.scope, self.names, self.host, self.parent = scope, names_in(scope), host, parent
         self.born = now()
+        # A comprehension shows in a traceback as part of the function around it.
+        inline = parent if isinstance(scope, _COMPREHENSIONS) else None
+        self.caller: Position | None = inline.caller if inline else trace().builder.position
+        self._name: str = inline._name if inline else getattr(scope, "name", "<lambda>")
+        self._file = file_of(host.__code__)
         self._variables: dict[str, Cell] = {}
         self.result = ResultCell("the result of this function")
         self.skipping, self.returned = Cell("a jump", False), Cell("a return", False)
@@ -97,9 +105,11 @@ class Frame:
         """Look up a name that has no value in its own cell."""
         if name in self.names.local:
             raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
+        if self.parent and name not in self.names.explicitly_global:
+            return self.parent.built_in(name)
         if not hasattr(builtins, name):
             raise NameError(f"name '{name}' is not defined")
         return getattr(builtins, name)
 
-    def go_to(self, node: ast.stmt | ast.expr) -> None:
-        trace().builder.position = Position(self.host.__code__.co_filename, node.lineno)
+    def go_to(self, node: ast.stmt | ast.expr | ast.pattern | ast.ExceptHandler) -> None:
+        trace().builder.position = Position(self._file, node.lineno, self._name, self.caller)

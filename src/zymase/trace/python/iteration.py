@@ -2,51 +2,85 @@
 
 from __future__ import annotations
 
+import collections
+import enum
+import inspect
+import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, MappingView
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from zymase.ir import build
-from zymase.ir.core import Extent, as_extent, now
+from zymase.ir.core import Extent, as_extent
 from zymase.trace import containers
 from zymase.trace.context import Poison, Remedy, Site, refuse, store, trace
 from zymase.trace.flow import loops
 from zymase.trace.journal import Cell
-from zymase.trace.lists import GrowingList, rows_of
+from zymase.trace.lists import GrowingList, Rows, plain, rows_of
 from zymase.trace.operands import dtype_of, is_scalar, python_type, value_of
+from zymase.trace.python.optional import storable, usable
 from zymase.trace.table import dispatch
 from zymase.trace.values import Array, Transient, python_int
 
+Producer: TypeAlias = Callable[[loops.Body], None]
+"""A generator turned inside out: it calls a consumer on each item, for as long as that says to go on."""
 
-@dataclass(frozen=True)
+OWN_ITERATOR = (object, "__iter__")
+"""The table's key for the way to ask any other object for its iterator."""
+
+_COLLECTIONS = (str, bytes, tuple, frozenset, list, dict, set, collections.deque, MappingView)
+
+
+@dataclass(frozen=True, eq=False)
 class Counted(Transient):
-    """A sequence whose item can be asked for by a count. Unless it is `rolled`, that must be a plain int."""
+    """A sequence whose item can be asked for by a count. Unless it is `rolled`, that must be a plain int.
+
+    Each of `checks` refuses if a container behind it has changed its length.
+    """
 
     length: Extent
     item: Callable[[Any], Any]
     rolled: bool = True
+    checks: tuple[Callable[[], None], ...] = ()
+
+    def check(self) -> None:
+        for check in self.checks:
+            check()
+
+    def __len__(self) -> int:
+        return max(operator.index(python_int(self.length)), 0)
+
+    def __getitem__(self, place: int) -> Any:
+        return self.item(range(len(self))[place])
+
+    def __array__(self, dtype: Any = None, copy: object = None) -> Any:
+        return np.array([self.item(k) for k in range(len(self))], dtype)
 
     def __iter__(self) -> Iterator[Any]:
-        count = operator.index(python_int(self.length))
+        count = len(self)
         if self.rolled and count > loops.MOST_UNROLLED:
             refuse(f"taking {count} items one by one would unroll too much; use a for loop or an array operation")
-        return (self.item(k) for k in range(count))
+        return map(self.item, range(count))
 
 
 class OneShot(Transient):
-    """An iterator: of a sequence, or of a generator, which calls a consumer on each item while that says to go on."""
+    """An iterator."""
 
-    def __init__(self, source: Counted | Callable[[loops.Body], None]) -> None:
+    def __init__(self, source: Counted | Producer) -> None:
         self.source = source
         self.taken = Cell("the place of this iterator", 0)
 
-    def take_rest(self) -> Counted | Callable[[loops.Body], None]:
+    def take_rest(self) -> Counted | Producer:
         start, source = self.next_place(), self.source
-        store(self.taken, Poison("an iterator cannot be used again after a loop over it; make it a list"))
+        store(self.taken, Poison("this iterator has been used already; make it a list"))
         if start == 0 or not isinstance(source, Counted):
             return source
-        return Counted(build.total(source.length, -start), lambda k: source.item(build.total(k, start)), source.rolled)
+        return replace(
+            source, length=build.total(source.length, -start), item=lambda k: source.item(build.total(k, start))
+        )
 
     def next_place(self) -> int:
         place = self.taken.get()
@@ -56,15 +90,11 @@ class OneShot(Transient):
         return iter(items_of(self))
 
 
-def counted(iterable: Any) -> Counted:
-    """See an iterable as a sequence. A generator is run to its end first."""
+def source_of(iterable: Any) -> Counted | Producer:
+    """Start to iterate, and take no item yet."""
+    iterable = usable(iterable)
     if isinstance(iterable, OneShot):
-        iterable = iterable.take_rest()
-        if not isinstance(iterable, Counted):
-            mark, opened = trace().journal.mark(), now()
-            iterable = collect(None, OneShot(iterable))
-            if any(cell.born < opened for cell in trace().journal.changes(mark)):
-                refuse("a generator with side effects can only be used in a for loop or a comprehension")
+        return iterable.take_rest()
     if isinstance(iterable, Counted):
         return iterable
     if isinstance(iterable, range):
@@ -74,34 +104,76 @@ def counted(iterable: Any) -> Counted:
             raise TypeError("iteration over a 0-d array")
         return Counted(iterable.extents[0], lambda k: iterable[python_int(k)])
     if rows := rows_of(iterable):
-        return Counted(rows.length, rows.item)
-    items = _native_items(iterable)
-    return Counted(len(items), items.__getitem__, rolled=False)
-
-
-def _native_items(iterable: Any) -> Sequence[Any]:
-    if isinstance(iterable, Iterator):
+        return _over_rows(plain(iterable), rows)
+    if isinstance(iterable, Iterator) and not containers.kind_of(type(iterable)):
         refuse("compiled code cannot take items from an iterator that was made outside it; pass a list")
-    if containers.kind_of(type(iterable)) and not isinstance(iterable, tuple | list | dict):
-        return items_of(dispatch(iter, iterable))
-    return list(iterable)
+    if isinstance(iterable, enum.EnumType):
+        return _over_collection(tuple(iterable))
+    if isinstance(iterable, _COLLECTIONS) and not inspect.isfunction(inspect.getattr_static(iterable, "__iter__")):
+        return _over_collection(iterable)
+    iterator: OneShot = dispatch(OWN_ITERATOR, iterable)
+    return iterator.take_rest()
+
+
+def _over_rows(items: list[Any], rows: Rows) -> Counted:
+    def check() -> None:
+        if rows_of(items) is not rows:
+            rows.cannot("be changed while a loop runs over it").refuse()
+
+    return Counted(rows.length, rows.item, checks=(check,))
+
+
+def _over_collection(collection: Any) -> Counted:
+    """Each item is read only when its turn comes, as the loop may have replaced it by then."""
+    length = len(collection)
+
+    def check() -> None:
+        if rows := rows_of(collection):
+            rows.cannot("be changed while a loop runs over it").refuse()
+        if len(collection) != length:
+            refuse("this container changes its length while a loop runs over it; loop over a copy")
+
+    def item(place: int) -> Any:
+        check()
+        is_indexed = type(collection) in (list, tuple)
+        return collection[place] if is_indexed else next(itertools.islice(collection, place, None))
+
+    return Counted(length, item, rolled=False, checks=(check,))
+
+
+def counted(iterable: Any) -> Counted:
+    """See an iterable as a sequence. A generator is run to its end first."""
+    source = source_of(iterable)
+    return source if isinstance(source, Counted) else counted(collect(None, OneShot(source)))
+
+
+def items_of(iterable: Any) -> list[Any]:
+    """Return the items one by one, which needs their number."""
+    return list(iterable if isinstance(iterable, range) else iter(counted(iterable)))
 
 
 def for_each(site: Site, iterable: Any, body: loops.Body) -> None:
     """Run `body` on each item, for as long as it returns true."""
-    if type(iterable) is list:
+    if type(iterable) is list and not rows_of(iterable):
         loops.unroll(site, _live_items(iterable), body)
         return
-    source = iterable.take_rest() if isinstance(iterable, OneShot) else counted(iterable)
+    source = source_of(iterable)
     if not isinstance(source, Counted):
         source(body)
-    elif source.rolled:
-        before = rows_of(iterable)
+        return
+    if source.rolled:
         loops.loop(site, source.length, lambda count: body(source.item(as_extent(count))))
-        if before and rows_of(iterable) is not before:
-            before.cannot("be changed while a loop runs over it").refuse()
     else:
-        loops.unroll(site, source, body)
+        loops.unroll(site, range(len(source)), lambda count: body(source.item(count)))
+    source.check()
+
+
+def for_all(site: Site, iterable: Any, action: Callable[[Any], object]) -> None:
+    def body(item: Any) -> bool:
+        action(item)
+        return True
+
+    for_each(site, iterable, body)
 
 
 def _live_items(items: list[Any]) -> Iterator[Any]:
@@ -118,7 +190,7 @@ def append(items: list[Any], item: Any) -> None:
     with containers.changing(items):
         rows = rows_of(items)
         if rows is None:
-            items.append(item)
+            items.append(storable(item))
             return
         fits = is_scalar(item) or isinstance(item, Array)
         row = value_of(item) if fits else None
@@ -126,19 +198,24 @@ def append(items: list[Any], item: Any) -> None:
             items[0] = rows = rows.promoted(dtype_of(item), python=bool(python_type(item)))
             row = value_of(item, rows.row.dtype)
         if row is None or row.type != rows.row:
-            Poison(
-                "the items of a list that grows in a loop must have one type and shape", rows.site, (Remedy.STATIC,)
-            ).refuse()
+            reason = "the items of a list that grows in a loop must have one type and shape; use a list for each"
+            Poison(reason, rows.site, (Remedy.STATIC,)).refuse()
         items[0] = rows.appended(row, item.base.with_doubles() if isinstance(item, Array) else ())
 
 
-def collect(site: Site, iterable: Any) -> Any:
-    """Do what `list` does, and keep loops as loops."""
+def extend(site: Site, items: list[Any], iterable: Any) -> None:
+    """Do what `list.extend` does, and keep loops as loops."""
+    site = site or trace().site(trace().builder.position)
+    if type(iterable) in (list, tuple) and not rows_of(iterable):
+        for item in tuple(iterable):
+            append(items, item)
+    else:
+        for_all(site, iterable, lambda item: append(items, item))
+
+
+def collect(site: Site, *iterables: Any) -> Any:
+    """Make one list of all the items."""
     items: list[Any] = containers.adopt([])
-    for_each(site or trace().site(trace().builder.position), iterable, lambda item: append(items, item) or True)  # type: ignore[func-returns-value]
+    for iterable in iterables:
+        extend(site, items, iterable)
     return GrowingList(items) if rows_of(items) else items
-
-
-def items_of(iterable: Any) -> list[Any]:
-    """Return the items one by one, which needs their number."""
-    return list(counted(iterable))

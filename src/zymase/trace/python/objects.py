@@ -1,203 +1,134 @@
-"""Python's data model: attributes, items and operators, on traced values and on the user's own objects."""
+"""Python's rules for truth, identity, items and operators, on traced values and on the user's own objects."""
 
 from __future__ import annotations
 
-import inspect
+import collections
 import operator
-import types
+from collections.abc import MappingView
 from typing import Any
 
 import numpy as np
 
 from zymase.ir import build
 from zymase.trace import host, operands
-from zymase.trace.containers import changing, kind_of
-from zymase.trace.context import refuse, store, trace
-from zymase.trace.journal import UNBOUND
+from zymase.trace.concrete import concrete
+from zymase.trace.containers import changing, kind_of, leaves
+from zymase.trace.context import refuse, trace
+from zymase.trace.flow.branches import choose
+from zymase.trace.flow.forms import Maybe
+from zymase.trace.immutable import is_immutable
 from zymase.trace.lists import GrowingList, plain, rows_of
-from zymase.trace.python import calls, pure
-from zymase.trace.python.iteration import append, counted
-from zymase.trace.roots import Attribute
+from zymase.trace.python import attributes, calls, pure, sequences
+from zymase.trace.python.iteration import Counted, collect, extend, items_of
+from zymase.trace.python.optional import usable
 from zymase.trace.table import FUNCTIONS, dispatch
-from zymase.trace.values import BINARY_OPERATORS, Array, Scalar, Traced, Transient, scalar
+from zymase.trace.values import BINARY_OPERATORS, Array, Scalar, Traced, python_int, scalar
 
-_STEADY_PACKAGES = ("numpy", "scipy", "math", "cmath", "operator", "itertools", "functools", "builtins", "zymase")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-_LONGEST_UNROLLED_LOOKUP = 8
+_IN_PLACE = {f"i{name}": name for name in BINARY_OPERATORS}
 
 
-def special(value: object, name: str) -> types.FunctionType | None:
-    """Return a special method that the user's class defines."""
-    if isinstance(value, Traced | int | float) or type(value).__module__.partition(".")[0] in (
-        "builtins",
-        "numpy",
-        "zymase",
-        "enum",
-    ):
-        return None
-    method = inspect.getattr_static(type(value), f"__{name}__", None)
-    return method if isinstance(method, types.FunctionType) else None
+def here(tag: object) -> object:
+    """Name a branch or a loop that the current line needs, though the source does not spell it out."""
+    return trace().site((tag, trace().builder.position))
 
 
 def truth(value: Any) -> Any:
-    if method := special(value, "bool") or special(value, "len"):
+    """Return `bool(value)`, as a plain bool or a traced one."""
+    if isinstance(value, Maybe):
+        return choose(here("truth"), scalar(value.present, python=True), lambda: truth(value.value), lambda: False)
+    value = usable(value)
+    if method := attributes.special(value, "bool") or attributes.special(value, "len"):
         value = calls.call(method, value)
-    return operands.truth(value)
+    return operands.truth(python_int(build.greatest(value.length, 0)) if isinstance(value, Counted) else value)
 
 
-def same_object(a: Any, b: Any) -> bool:
-    if a is not b and isinstance(a, Array) and isinstance(b, Array) and b.base in a.base.doubles:
-        refuse("whether these two arrays are one object depends on the data")
-    return a is b
+def negation(condition: Any) -> Any:
+    return scalar(build.invert(condition.value), python=True) if isinstance(condition, Scalar) else not condition
 
 
-# Attributes
-
-
-def get_attribute(owner: Any, name: str) -> Any:
-    if isinstance(owner, Traced):
-        return _traced_attribute(owner, name)
-    if isinstance(owner, GrowingList):
-        return getattr(owner.list if name in ("append", "extend") else owner, name)
-    if isinstance(owner, types.ModuleType):
-        steady = owner.__name__.partition(".")[0] in _STEADY_PACKAGES
-        return getattr(owner, name) if steady else _captured(owner, name)
-    if isinstance(owner, super):
-        bases = owner.__self_class__.__mro__  # type: ignore[attr-defined]
-        return _class_attribute(owner.__self__, bases[bases.index(owner.__thisclass__) + 1 :], name)  # type: ignore[attr-defined]
-    if isinstance(owner, type):
-        member = inspect.getattr_static(owner, name, None)
-        is_steady = hasattr(member, "__get__") or owner.__module__.partition(".")[0] in _STEADY_PACKAGES
-        return getattr(owner, name) if is_steady else _captured(owner, name)
-    if kind_of(type(owner)) and type(owner).__module__ != "builtins":
-        return _instance_attribute(owner, name)
-    if isinstance(owner, (*pure.IMMUTABLE_TYPES, list, dict, Transient, types.MethodType)) or hasattr(
-        owner, "_is_steady"
-    ):
-        return pure.absorb(getattr(owner, name))
-    is_method = inspect.isroutine(inspect.getattr_static(type(owner), name, None))
-    return getattr(owner, name) if is_method else _captured(owner, name)
-
-
-def _traced_attribute(owner: Traced, name: str) -> Any:
-    kind = operands.python_type(owner) or (np.ndarray if isinstance(owner, Array) else owner.dtype.type)
-    if not hasattr(kind, name):
-        raise AttributeError(f"'{kind.__name__}' object has no attribute '{name}'")
-    if name == "__class__":
-        return kind
-    if name == "base" or name == "layout" or not hasattr(owner, name):
-        refuse(f"the attribute .{name} of a traced value is not supported")
-    return getattr(owner, name)
-
-
-def _captured(owner: object, name: str) -> Any:
-    value = trace().capture(Attribute(owner, name)).get()
-    if value is UNBOUND:
-        raise AttributeError(f"{owner!r} has no attribute '{name}'")
-    return value
-
-
-def _instance_attribute(owner: Any, name: str) -> Any:
-    member = inspect.getattr_static(type(owner), name, UNBOUND)
-    if name in getattr(owner, "__dict__", ()) and not hasattr(member, "__set__"):
-        return vars(owner)[name]
-    if member is UNBOUND and (fallback := special(owner, "getattr")):
-        return calls.call(fallback, owner, name)
-    return _class_attribute(owner, type(owner).__mro__, name)
-
-
-def _class_attribute(instance: Any, bases: tuple[type, ...], name: str) -> Any:
-    owner = next((cls for cls in bases if name in vars(cls)), None)
-    if owner is None:
-        raise AttributeError(f"'{type(instance).__name__}' object has no attribute '{name}'")
-    member = vars(owner)[name]
-    if isinstance(member, property):
-        return calls.call(member.fget, instance)
-    if isinstance(member, calls.Traceable):
-        return types.MethodType(member, instance)  # type: ignore[arg-type]
-    if getter := special(member, "get"):
-        return (
-            calls.call(member.func, instance)
-            if type(member).__name__ == "cached_property"
-            else calls.call(getter, member, instance, type(instance))
-        )
-    return member.__get__(instance, type(instance)) if hasattr(member, "__get__") else _captured(owner, name)
-
-
-def set_attribute(owner: Any, name: str, value: Any) -> None:
-    member = inspect.getattr_static(type(owner), name, None)
-    if isinstance(owner, Traced) and name in ("real", "imag"):
-        set_item(getattr(owner, name), ..., value)
-    elif isinstance(owner, types.ModuleType | type):
-        store(trace().capture(Attribute(owner, name)), value)
-    elif isinstance(member, property) and member.fset:
-        calls.call(member.fset, owner, value)
-    elif setter := special(owner, "setattr"):
-        calls.call(setter, owner, name, value)
-    elif setter := special(member, "set"):
-        calls.call(setter, member, owner, value)
+def same_object(left: Any, right: Any) -> Any:
+    """Do what `is` does."""
+    for a, b in ((left, right), (right, left)):
+        if isinstance(a, Maybe):
+            present = scalar(a.present, python=True)
+            return choose(here("is"), present, lambda: same_object(a.value, b), lambda: same_object(None, b))  # noqa: B023
+        if isinstance(a, Scalar) and a.python and a.dtype.kind == "b" and operands.python_type(b) is bool:
+            return a == b
+    left, right = plain(usable(left)), plain(usable(right))
+    if isinstance(left, Array) and isinstance(right, Array):
+        is_unsure = right.base in left.base.doubles
     else:
-        with changing(owner):
-            setattr(owner, name, plain(value))
+        cells = [trace().objects.get(id(x)) for x in (left, right)]
+        is_unsure = all(cell and cell.frozen and cell.frozen.site for cell in cells)
+    if is_unsure and left is not right:
+        refuse("whether these two are one object depends on the data; keep a flag that says so")
+    return left is right
 
 
 # Items
 
 
-def get_item(owner: Any, key: Any) -> Any:
+def hashable(key: Any) -> Any:
+    """Make the numbers in a key of a dict or a set plain."""
+    if isinstance(key, Scalar):
+        data = concrete(key.value, "a key of a dict or a set")
+        return data.item() if key.python else data[()]
+    return tuple(map(hashable, key)) if type(key) is tuple else key
+
+
+def get_item(owner: Any, key: Any, /) -> Any:
     if isinstance(owner, Traced):
         return dispatch(operator.getitem, owner, key)
-    if method := special(owner, "getitem"):
+    if (indexer := (type(owner), "__getitem__")) in FUNCTIONS:
+        return dispatch(indexer, owner, key)
+    if method := attributes.special(owner, "getitem"):
         return calls.call(method, owner, key)
-    if (rows := rows_of(owner)) and not isinstance(key, slice):
-        return rows.item(build.position(operands.index_of(key), rows.length, 0))
-    if (
-        isinstance(owner, list | tuple)
-        and isinstance(key, Scalar)
-        and len(owner) > _LONGEST_UNROLLED_LOOKUP
-        and _is_table(owner)
-    ):
-        return scalar(operands.as_array(owner)[key].read(), python=bool(operands.python_type(owner[0])))
-    if isinstance(owner, list | tuple | dict | str | range | GrowingList | type):
-        return pure.call_on_containers(operator.getitem, (owner, key), {})
-    indexer = (type(owner), "__getitem__")
-    return (
-        dispatch(indexer, owner, key)
-        if indexer in FUNCTIONS
-        else pure.call(operator.getitem, (_unchanging(owner), key), {})
-    )
+    if isinstance(owner, list | tuple | GrowingList):
+        return sequences.get_item(owner, key)
+    if isinstance(owner, dict):
+        return get_entry(owner, key)
+    if isinstance(owner, collections.deque | Counted):
+        return owner[operator.index(key)]
+    return pure.call(operator.getitem, (owner, key), {})
 
 
-def _is_table(items: list[Any] | tuple[Any, ...]) -> bool:
-    """Tell whether a sequence holds numbers of one type, so that it can be indexed as an array."""
-    return (
-        all(map(operands.is_scalar, items))
-        and len({(operands.dtype_of(x), operands.python_type(x)) for x in items}) == 1
-    )
-
-
-def _unchanging(value: Any) -> Any:
-    if not isinstance(value, (*pure.IMMUTABLE_TYPES, type, list, dict, GrowingList)) and not kind_of(type(value)):
-        if not isinstance(value, types.FunctionType | types.ModuleType) and type(value).__module__ not in (
-            "builtins",
-            "fractions",
-        ):
-            refuse(f"compiled code cannot compute with a {type(value).__name__}; pass NumPy arrays and numbers")
-        if isinstance(value, set | bytearray):
-            refuse(f"compiled code cannot tell when a {type(value).__name__} changes; use a tuple")
+def get_entry(entries: dict[Any, Any], key: Any, /) -> Any:
+    key = hashable(key)
+    if dict.__contains__(entries, key):
+        return dict.__getitem__(entries, key)
+    if method := attributes.special(entries, "missing"):
+        return calls.call(method, entries, key)
+    if not (isinstance(entries, collections.defaultdict) and entries.default_factory):
+        raise KeyError(key)
+    value = plain(calls.call(entries.default_factory))
+    set_item(entries, key, value)
     return value
 
 
-def set_item(owner: Any, key: Any, value: Any) -> None:
+def set_item(owner: Any, key: Any, value: Any, /) -> None:
     if isinstance(owner, Traced):
-        dispatch(operator.setitem, owner, key, value)
-    elif method := special(owner, "setitem"):
+        dispatch(operator.setitem, owner, key, usable(value))
+    elif method := attributes.special(owner, "setitem"):
         calls.call(method, owner, key, value)
-    elif isinstance(owner, tuple | str | GrowingList):
-        operator.setitem(owner, key, value)  # type: ignore[call-overload]
+    elif isinstance(owner, list | GrowingList):
+        sequences.set_item(owner, key, value)
+    elif not hasattr(type(owner), "__setitem__"):
+        raise TypeError(f"'{type(owner).__name__}' object does not support item assignment")
+    else:
+        key = hashable(key)
+        with changing(owner):
+            owner[key] = plain(value)
+
+
+def delete_item(owner: Any, key: Any, /) -> None:
+    if method := attributes.special(owner, "delitem"):
+        calls.call(method, owner, key)
+    elif rows := rows_of(owner):
+        rows.cannot("lose items").refuse()
     else:
         with changing(owner):
-            owner[key] = list(counted(value)) if isinstance(key, slice) else plain(value)
+            del owner[key]
 
 
 # Operators
@@ -205,43 +136,111 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
 
 def operate(name: str, *args: Any) -> Any:
     """Apply the operator that the `operator` module calls `name`."""
-    function = getattr(operator, f"__{name}__")
-    plain_name = name[1:] if name[1:] in BINARY_OPERATORS and name[0] == "i" else name
-    reflected = _MIRRORED.get(name, f"r{plain_name}")
-    attempts = [(special(args[0], name), args), (special(args[0], plain_name) if plain_name != name else None, args)]
-    for method, ordered in [*attempts, (special(args[-1], reflected), args[::-1])]:
+    if (result := _by_special_method(name, args)) is not NotImplemented:
+        return result
+    function, basic = getattr(operator, f"__{name}__"), _IN_PLACE.get(name, name)
+    if basic in ("add", "mul", "mod") and isinstance(args[0], str | host.Text):
+        return host.text(function, *args)
+    if any(isinstance(x, list | tuple | GrowingList) for x in args):
+        result = _on_sequences(name, *args)
+        if result is not NotImplemented:
+            return result
+    if are_numeric(args):
+        return dispatch(function, *args)
+    return _on_mixed(name, args) if any(isinstance(x, Traced) for x in args) else _on_known(name, args)
+
+
+def _by_special_method(name: str, args: tuple[Any, ...]) -> Any:
+    basic = _IN_PLACE.get(name, name)
+    attempts = [(each, args) for each in dict.fromkeys((name, basic))]
+    if len(args) == 2 and _defers(*args):
+        reflected = _MIRRORED.get(name, f"r{basic}")
+        left, right = map(type, args)
+        overrides = issubclass(right, left) and getattr(right, f"__{reflected}__", 0) is not getattr(
+            left, f"__{reflected}__", 0
+        )
+        attempts.insert(len(attempts) - overrides, (reflected, args[::-1]))
+    for each, ordered in attempts:
+        method = attributes.special(ordered[0], each)
         if method and (result := calls.call(method, *ordered)) is not NotImplemented:
             return result
-    if isinstance(args[0], str) or any(isinstance(x, host.Text) for x in args):
-        return host.text(function, *args)
-    if isinstance(args[0], list | GrowingList) and name in ("iadd", "imul"):
-        return _grow(plain(args[0]), name, args[1])
-    repeats = (
-        plain_name == "mul" and any(isinstance(x, list | tuple) for x in args) and any(map(operands.python_type, args))
+    if name == "ne" and (equal := _by_special_method("eq", args)) is not NotImplemented:
+        return negation(truth(equal))
+    return NotImplemented
+
+
+def _defers(left: Any, right: Any) -> bool:
+    """An array applies an operator to each of its elements, unless the other object asks it not to."""
+    cls = type(right)
+    return (
+        not isinstance(left, Array) or getattr(cls, "__array_ufunc__", 0) is None or hasattr(cls, "__array_priority__")
     )
-    if repeats:
-        return pure.call_on_containers(
-            function, tuple(operator.index(x) if isinstance(x, Scalar) else x for x in args), {}
-        )
-    if any(isinstance(x, Traced) for x in args) or (
-        any(isinstance(x, np.generic) for x in args) and operands.holds_traced(args)
-    ):
-        numeric = all(isinstance(x, Traced | list | tuple | range | GrowingList) or operands.is_scalar(x) for x in args)
-        return dispatch(function, *args) if numeric or name not in ("eq", "ne") else _unequal(name, args)
+
+
+def _on_sequences(name: str, left: Any, right: Any = None) -> Any:
+    is_list = isinstance(left, list | GrowingList)
+    if name in ("mul", "imul"):
+        sequence, count = (left, right) if is_list or isinstance(left, tuple) else (right, left)
+        if not (operands.is_scalar(count) and operands.dtype_of(count).kind in "biu"):
+            return NotImplemented
+        if name == "mul" or not is_list:
+            return sequences.repeated(sequence, count)
+        sequences.set_item(left, slice(None), sequences.repeated(left, count))
+        return left
+    if name == "iadd" and is_list and not isinstance(right, Traced):
+        extend(here("extend"), plain(left), right)
+        return left
+    alike = isinstance(right, list | GrowingList) if is_list else isinstance(left, tuple) and isinstance(right, tuple)
+    if alike and name == "add" and is_list:
+        return collect(here("join"), left, right)
+    if alike and name in _MIRRORED and not all(map(is_immutable, (*leaves(left), *leaves(right)))):
+        return _compare_sequences(name, items_of(left), items_of(right))
+    return NotImplemented
+
+
+def _compare_sequences(name: str, left: list[Any], right: list[Any]) -> Any:
+    """The first items that differ decide, or else the lengths do."""
+    if not (left and right) or (name in ("eq", "ne") and len(left) != len(right)):
+        return getattr(operator, name)(len(left), len(right))
+    a, b = usable(left[0]), usable(right[0])
+    return choose(
+        here(("compare", len(left))),
+        a is b or truth(operate("eq", a, b)),
+        lambda: _compare_sequences(name, left[1:], right[1:]),
+        lambda: name == "ne" if name in ("eq", "ne") else operate(name, a, b),
+    )
+
+
+def are_numeric(args: tuple[Any, ...]) -> bool:
+    """Tell whether an operator on these is arithmetic on a traced value. Only NumPy takes a list for an array."""
+    has_numpy = any(isinstance(x, Traced | np.generic) and not operands.python_type(x) for x in args)
+    accepted = (Traced, list, tuple, range, GrowingList, Counted) if has_numpy else (Traced,)
+    return all(isinstance(x, accepted) or operands.is_scalar(x) for x in args) and operands.holds_traced(args)
+
+
+def _on_mixed(name: str, args: tuple[Any, ...]) -> Any:
+    """Apply an operator to a traced value and something that is no number."""
+    other = next(x for x in args if not isinstance(x, Traced))
+    is_built_in = other is None or isinstance(other, list | tuple | str | dict | GrowingList)
+    if name in ("eq", "ne") and (is_built_in or callable(other)) and not any(isinstance(x, Array) for x in args):
+        return name == "ne"
+    if is_built_in and name not in ("eq", "ne"):
+        raise TypeError(f"unsupported operand type for {name}: '{type(plain(other)).__name__}'")
+    refuse(f"compiled code cannot combine a traced value with a {type(other).__name__}; use numbers and arrays")
+
+
+def _compares_by_identity(x: object) -> bool:
+    return not any("__eq__" in vars(base) for base in type(x).__mro__[:-1])
+
+
+def _on_known(name: str, args: tuple[Any, ...]) -> Any:
+    function = getattr(operator, f"__{name}__")
+    for x in args:
+        is_followed = is_immutable(x) or kind_of(type(x)) or isinstance(x, GrowingList | MappingView)
+        if not is_followed and not (name in ("eq", "ne") and _compares_by_identity(x)):
+            refuse(f"compiled code cannot compute with a {type(x).__name__}; pass NumPy arrays and numbers")
+    if name in _IN_PLACE and id(args[0]) in trace().objects and hasattr(args[0], f"__{name}__"):
+        with changing(args[0]):
+            return function(*args)
     with np.errstate(all="ignore"):
-        return pure.call_on_containers(function, tuple(map(_unchanging, args)), {})
-
-
-def _unequal(name: str, args: tuple[Any, ...]) -> bool:
-    if any(isinstance(x, Array) for x in args):
-        refuse("an array can only be compared with numbers and arrays")
-    return name == "ne"
-
-
-def _grow(items: list[Any], name: str, other: Any) -> list[Any]:
-    for item in list(counted(other)) if name == "iadd" else ():
-        append(items, item)
-    if name == "imul":
-        with changing(items):
-            items[:] = list(counted(items)) * operator.index(other)
-    return items
+        return pure.call_on_containers(function, args, {})

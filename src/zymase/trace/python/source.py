@@ -1,12 +1,16 @@
 """Finds the syntax tree of a function, and makes sure that it is the code that Python has loaded."""
 
 from __future__ import annotations
+import __future__
 
 import ast
+import bisect
 import dis
 import functools
+import inspect
 import linecache
 import sys
+import threading
 import types
 import warnings
 from collections.abc import Iterator
@@ -18,41 +22,57 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 _PLUMBING = {"PUSH_NULL", "EXTENDED_ARG", "NOP", "RESUME", "CACHE"}
 
 
-@functools.lru_cache(maxsize=4096)
-def _find(code: types.CodeType, file: str, text: str) -> Definition | None:
-    parsed = _parse(text, file)
-    if parsed is None:
-        return None
-    tree, codes = parsed
-    # pytest rewrites the bytecode of functions that assert, though not their meaning.
-    rewritten = "@pytest_ar" in code.co_names
-    twins = (c for c in codes if (c.co_name, c.co_firstlineno) == (code.co_name, code.co_firstlineno))
-    if not any(rewritten or _fingerprint(twin) == _fingerprint(code) for twin in twins):
-        return None
-    found = [node for node in ast.walk(tree) if isinstance(node, Definition) and _defines(node, code)]
-    return found[-1] if found else None
+_COMMAND = "<python -c>"
+_FUTURE_ANNOTATIONS = __future__.annotations.compiler_flag
+
+# `catch_warnings` changes what all threads share.
+_parsing = threading.Lock()
+
+
+def file_of(code: types.CodeType) -> str:
+    """Name the file in which `linecache` finds the source of interpreted code."""
+    return _COMMAND if code.co_filename == "<string>" and _COMMAND in linecache.cache else code.co_filename
 
 
 def definition_of(function: types.FunctionType) -> Definition | None:
     """Return None if there is no source, or if it has changed since the function was defined."""
     code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if not text and code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        text = sys.orig_argv[sys.orig_argv.index("-c") + 1]
-    if found := _find(code, code.co_filename, text):
+    if code.co_filename == "<string>" and sys.argv[:1] == ["-c"] and len(sys.argv) < len(sys.orig_argv):
+        command = sys.orig_argv[-len(sys.argv)]
+        linecache.cache.setdefault(_COMMAND, (len(command), None, command.splitlines(keepends=True), _COMMAND))
+    file = file_of(code)
+    if found := _find(code, file, "".join(linecache.getlines(file, function.__globals__))):
         return found
-    linecache.checkcache(code.co_filename)
-    return _find(code, code.co_filename, "".join(linecache.getlines(code.co_filename, function.__globals__)))
+    linecache.checkcache(file)
+    return _find(code, file, "".join(linecache.getlines(file, function.__globals__)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _find(code: types.CodeType, file: str, text: str) -> Definition | None:
+    """Look for source that compiles to `code`. An edit elsewhere in the file may have moved it."""
+    tree, codes = _parse(text, file, code.co_flags & _FUTURE_ANNOTATIONS)
+    twins = [twin for twin in codes if twin.co_name == code.co_name]
+    twins.sort(
+        key=lambda twin: (abs(twin.co_firstlineno - code.co_firstlineno), twin.co_linetable != code.co_linetable)
+    )
+    if "@pytest_ar" in code.co_names:
+        # pytest rewrites the bytecode of functions that assert, though not their meaning.
+        twin = code if twins and twins[0].co_firstlineno == code.co_firstlineno else None
+    else:
+        wanted = _fingerprint(code)
+        twin = next((twin for twin in twins if _fingerprint(twin) == wanted), None)
+    found = [node for node in ast.walk(tree) if isinstance(node, Definition) and _defines(node, twin)] if twin else []
+    return found[-1] if found else None
 
 
 @functools.lru_cache(maxsize=64)
-def _parse(text: str, file: str) -> tuple[ast.Module, list[types.CodeType]] | None:
+def _parse(text: str, file: str, flags: int) -> tuple[ast.Module, list[types.CodeType]]:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _parsing, warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-            module = compile(tree, file, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+            module = compile(tree, file, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except (SyntaxError, ValueError):
-        return None
+        return ast.Module([], []), []
     _mangle_private_names(tree, "")
     return tree, list(nested_code(module))
 
@@ -65,14 +85,23 @@ def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def _fingerprint(code: types.CodeType) -> list[object]:
+    """Describe what code does, whatever its place in the file."""
+    bytecode = dis.Bytecode(code)
+    instructions = [i for i in bytecode if i.opname not in _PLUMBING]
+    place = functools.partial(bisect.bisect_left, [i.offset for i in instructions])
+
     def argument(instruction: dis.Instruction) -> object:
         value = instruction.argval
         if isinstance(value, types.CodeType):
             return _fingerprint(value)
-        return None if instruction.opcode in dis.hasjrel else value if isinstance(value, frozenset) else repr(value)
+        if instruction.opcode in dis.hasjrel:
+            return place(value)
+        return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
 
-    instructions = (i for i in dis.get_instructions(code) if i.opname not in _PLUMBING)
-    return [code.co_varnames, *((i.opname.replace("METHOD", "ATTR"), argument(i)) for i in instructions)]
+    signature = code.co_varnames, code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    handlers = [(place(e.start), place(e.end), place(e.target)) for e in vars(bytecode)["exception_entries"]]
+    steps = [(i.opname.replace("METHOD", "ATTR"), argument(i)) for i in instructions]
+    return [signature, code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS), handlers, steps]
 
 
 def _defines(node: Definition, code: types.CodeType) -> bool:
@@ -83,10 +112,12 @@ def _defines(node: Definition, code: types.CodeType) -> bool:
         return False
     # Several lambdas can share a line. This one's instructions lie within its body.
     start, end = (node.body.lineno, node.body.col_offset), (node.body.end_lineno, node.body.end_col_offset)
-    spans: list[Any] = [i.positions for i in dis.get_instructions(code) if i.opname != "RETURN_VALUE"]
+    spans: list[Any] = [i.positions for i in dis.get_instructions(code) if i.opname not in ("RETURN_VALUE", "RESUME")]
     spans = [p for p in spans if p.col_offset is not None and (p.col_offset or p.end_col_offset)]
     names = [arg.arg for arg in (*node.args.posonlyargs, *node.args.args)]
-    inside = all(start <= (p.lineno, p.col_offset) and (p.end_lineno, p.end_col_offset) <= end for p in spans)
+    inside = bool(spans) and all(
+        start <= (p.lineno, p.col_offset) and (p.end_lineno, p.end_col_offset) <= end for p in spans
+    )
     return inside and names == list(code.co_varnames[: code.co_argcount])
 
 

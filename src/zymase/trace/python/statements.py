@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import functools
 import importlib
-import operator
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,17 +14,22 @@ import numpy as np
 
 from zymase.errors import CompilerBug
 from zymase.ir import build, ops
-from zymase.ir.core import Effect
+from zymase.ir.core import Block, Effect, Op
 from zymase.trace import host
 from zymase.trace.context import Refusal, refuse, store, trace
 from zymase.trace.flow import loops
 from zymase.trace.flow.branches import Raised, branch, choose
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.operands import value_of
-from zymase.trace.python import calls, objects
-from zymase.trace.python.expressions import OPERATORS, Expressions, negation, usable
+from zymase.trace.python import attributes, calls, objects
+from zymase.trace.python.expressions import OPERATORS, Expressions
 from zymase.trace.python.iteration import for_each
+from zymase.trace.python.matching import Matcher
+from zymase.trace.python.objects import negation
+from zymase.trace.python.optional import usable
 from zymase.trace.values import Scalar, scalar
+
+_NOT_THE_USERS = (Refusal, CompilerBug, RecursionError)
 
 
 def _either(a: Any, b: Any) -> Any:
@@ -41,10 +47,11 @@ class Statements(Expressions):
             self.frame.go_to(statement)
             method = getattr(self, f"_{type(statement).__name__}", None)
             if method is None:
-                refuse(f"this kind of statement ({type(statement).__name__}) is not supported")
+                refuse(f"this kind of statement ({type(statement).__name__}) is not supported; move it outside")
             method(statement)
             if self.frame.skipping.get() is not False:
-                self._unless(self.frame.skipping.get(), statement, lambda: self.run(statements[place + 1 :], then))  # noqa: B023
+                rest = functools.partial(self.run, statements[place + 1 :], then)
+                self._unless(self.frame.skipping.get(), statement, rest)
                 return
         then()
 
@@ -83,7 +90,7 @@ class Statements(Expressions):
 
     def _Expr(self, node: ast.Expr) -> None:
         if isinstance(node.value, ast.Yield):
-            self._hand_over(node, node.value.value and self.value(node.value.value))
+            self._hand_over(node, node.value.value and self.held(node.value.value))
         elif isinstance(node.value, ast.YieldFrom):
             items = self.value(node.value.value)
             self._loop(node, lambda body: for_each(trace().site(node), items, body), lambda x: self._hand_over(node, x))
@@ -112,7 +119,7 @@ class Statements(Expressions):
         match node.target:
             case ast.Attribute(value=owner_node, attr=name):
                 owner = self.value(owner_node)
-                objects.set_attribute(owner, name, updated(objects.get_attribute(owner, name)))
+                attributes.set_attribute(owner, name, updated(attributes.get_attribute(owner, name)))
             case ast.Subscript(value=owner_node, slice=key_node):
                 owner, key = self.value(owner_node), self.value(key_node)
                 objects.set_item(owner, key, updated(objects.get_item(owner, key)))
@@ -125,9 +132,13 @@ class Statements(Expressions):
                 case ast.Name(id=name) if name in self.frame.names.local:
                     store(self.frame.cell(name), UNBOUND)
                 case ast.Subscript(value=owner, slice=key):
-                    calls.call(operator.delitem, self.value(owner), self.value(key))
+                    objects.delete_item(self.value(owner), self.value(key))
+                case ast.Attribute(value=owner, attr=name):
+                    attributes.delete_attribute(self.value(owner), name)
+                case ast.Tuple(elts=parts):
+                    self._Delete(ast.Delete(parts))
                 case _:
-                    refuse("only local variables and items can be deleted")
+                    refuse("compiled code cannot delete a variable of another scope; set it to None instead")
 
     def _FunctionDef(self, node: ast.FunctionDef) -> None:
         decorators = [self.value(decorator) for decorator in node.decorator_list]
@@ -146,7 +157,7 @@ class Statements(Expressions):
             node.module or "", self.frame.host.__globals__, None, [a.name for a in node.names], node.level
         )
         for alias in node.names:
-            store(self.frame.cell(alias.asname or alias.name), objects.get_attribute(module, alias.name))
+            store(self.frame.cell(alias.asname or alias.name), attributes.get_attribute(module, alias.name))
 
     def _If(self, node: ast.If) -> None:
         branch(
@@ -170,6 +181,16 @@ class Statements(Expressions):
             loops.loop(trace().site(node), ops.NO_LIMIT, then_test, self.condition(node.test))
 
         self._loop(node, drive, lambda _: self.run(node.body))
+
+    def _Match(self, node: ast.Match) -> None:
+        subject = self.held(node.subject)
+
+        def attempt(cases: Sequence[ast.match_case]) -> None:
+            if cases:
+                matcher = Matcher(self)
+                matcher.attempt(cases[0], subject, lambda: self.run(cases[0].body), lambda: attempt(cases[1:]))
+
+        attempt(node.cases)
 
     def _loop(self, node: ast.stmt, drive: Callable[[loops.Body], None], iteration: Callable[[Any], None]) -> None:
         frame, broken = self.frame, Cell("a break", False)
@@ -200,41 +221,92 @@ class Statements(Expressions):
             branch(trace().site(node), self.condition(node.test), lambda: None, fail)
 
     def _Raise(self, node: ast.Raise) -> None:
-        host.raise_error(
-            self.value(node.exc) if node.exc else self.frame.handling or RuntimeError("No active exception to reraise")
-        )
+        if node.exc is None:
+            raise self.frame.handling or RuntimeError("No active exception to reraise")
+        error, cause = self.value(node.exc), node.cause and self.value(node.cause)
+        self.frame.go_to(node)
+        host.raise_error(calls.call(error) if isinstance(error, type) else error, cause)
 
     def _Try(self, node: ast.Try) -> None:
+        if self.frame.consumer and node.handlers and _contains(node.body, ast.Yield, ast.YieldFrom):
+            refuse("a generator cannot yield inside try and except; yield after it")
+        if _contains(node.finalbody, ast.Return, ast.Break, ast.Continue, ast.Yield):
+            refuse("compiled code cannot jump out of a finally clause; jump after it")
+        try:
+            self._try_and_handle(node)
+        except _NOT_THE_USERS:
+            raise
+        except Exception:
+            self._finally(node.finalbody)
+            raise
+        self._finally(node.finalbody)
+
+    def _finally(self, statements: Sequence[ast.stmt]) -> None:
+        """Run statements whether or not a jump is under way, and then let it go on."""
+        if statements:
+            frame = self.frame
+            jumps = {flag: flag.get() for flag in (frame.skipping, frame.returned, *frame.broken[-1:])}
+            self._clear_jumps()
+            self.run(statements)
+            trace().journal.apply(jumps)
+
+    def _try_and_handle(self, node: ast.Try) -> None:
+        """Only an error that tracing runs into can be caught, as a run cannot go on after one."""
         block = trace().builder.scopes[-1].block
-        start = len(block.ops)
+        start, caught = len(block.ops), None
         try:
             self.run(node.body)
-        except (Refusal, CompilerBug, Raised):
+        except _NOT_THE_USERS:
             raise
         except Exception as error:
-            caught: Exception | None = error
+            caught = error
+        position = trace().builder.position
+        for op in Block((), block.ops[start:]).walk():
+            if (kind := _raised_by(op)) and (handler := self._handler_for(node, kind)):
+                self.frame.go_to(handler)
+                line = op.position.line if op.position else node.lineno
+                refuse(f"compiled code cannot catch an error that depends on the data (line {line}); test with if")
+        if caught is None:
+            self._unless(self.frame.skipping.get(), node, lambda: self.run(node.orelse))
+        elif not isinstance(caught, Raised) and (handler := self._handler_for(node, type(caught))):
+            self._handle(handler, caught)
         else:
-            caught = None
-        if node.finalbody or any(op.effect >= Effect.CHECK for op in block.ops[start:]):
-            refuse(
-                "compiled code cannot catch an error that depends on the data, or run a finally clause; test with if"
-            )
-        if caught:
-            self._handle(node, caught)
-        elif node.orelse:
-            self._unless(self.frame.skipping.get(), node.orelse[0], lambda: self.run(node.orelse))
+            trace().builder.position = position
+            raise caught
 
-    def _handle(self, node: ast.Try, error: Exception) -> None:
-        handler = next((h for h in node.handlers if h.type is None or isinstance(error, self.value(h.type))), None)
-        if handler is None:
-            raise error
+    def _handler_for(self, node: ast.Try, kind: type[BaseException]) -> ast.ExceptHandler | None:
+        """`BaseException` stands for an error of any kind."""
+        fits = (h for h in node.handlers if kind is BaseException or not h.type or issubclass(kind, self.value(h.type)))
+        return next(fits, None)
+
+    def _handle(self, handler: ast.ExceptHandler, error: Exception) -> None:
         if handler.name:
             store(self.frame.cell(handler.name), error)
-        self.frame.handling = error
-        self.run(handler.body)
+        outer, self.frame.handling = self.frame.handling, error
+        try:
+            self.run(handler.body)
+        finally:
+            self.frame.handling = outer
 
     def _With(self, node: ast.With) -> None:
         for item in node.items:
-            if item.optional_vars or not isinstance(self.value(item.context_expr), np.errstate):
-                refuse("the only context manager that compiled code supports is np.errstate")
+            manager = self.value(item.context_expr)
+            if not isinstance(manager, np.errstate | contextlib.nullcontext):
+                refuse("the only context manager that compiled code supports is np.errstate; use this one outside")
+            if item.optional_vars:
+                self.assign(item.optional_vars, getattr(manager, "enter_result", None))
         self.run(node.body)
+
+
+def _contains(statements: Sequence[ast.stmt], *kinds: type) -> bool:
+    return any(isinstance(node, kinds) for statement in statements for node in ast.walk(statement))
+
+
+def _raised_by(op: Op) -> type[BaseException] | None:
+    """Return the kind of error that Python would raise where `op` fails, if it can."""
+    if op.definition.effect < Effect.CHECK:
+        return None
+    if op.definition is ops.POSITION:
+        return IndexError
+    kind: type[BaseException] = getattr(op.attrs.get("failure"), "kind", BaseException)
+    return None if kind is Refusal else kind

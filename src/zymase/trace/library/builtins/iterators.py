@@ -1,0 +1,291 @@
+"""Ranges, and the iterators of Python and `itertools`. None of them unrolls a loop that could stay rolled."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from zymase.ir import build, ops
+from zymase.ir.core import Extent, as_value
+from zymase.trace.context import refuse, require, store
+from zymase.trace.flow.branches import choose
+from zymase.trace.flow.crossing import ResultCell
+from zymase.trace.flow.forms import Maybe
+from zymase.trace.flow.loops import Body
+from zymase.trace.journal import UNBOUND, Cell
+from zymase.trace.library import indexing
+from zymase.trace.library.builtins.objects import type_of
+from zymase.trace.operands import index_of, is_scalar
+from zymase.trace.python import attributes, objects
+from zymase.trace.python.calls import call
+from zymase.trace.python.iteration import (
+    OWN_ITERATOR,
+    Counted,
+    OneShot,
+    Producer,
+    counted,
+    for_each,
+    items_of,
+    source_of,
+)
+from zymase.trace.python.objects import here
+from zymase.trace.python.optional import usable
+from zymase.trace.table import implements
+from zymase.trace.values import Traced, python_int
+
+
+@implements(range)
+def _range(*args: Any) -> Any:
+    if not any(isinstance(x, Traced) for x in args):
+        return range(*args)
+    start, stop, step = map(index_of, (0, *args, 1) if len(args) == 1 else (*args, 1)[:3])
+    if isinstance(step, int) and step:
+        count = indexing.count_of(start, stop, step)
+        return Counted(count, lambda k: python_int(build.total(start, (step, k))))
+    require(build.ne(as_value(step), 0), ValueError, "range() arg 3 must not be zero")
+    count = build.neg(build.apply(ops.FLOOR_DIV, as_value(build.difference(start, stop)), as_value(step)))
+    return Counted(count, lambda k: python_int(build.add(as_value(start), build.mul(as_value(k), as_value(step)))))
+
+
+@implements(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> OneShot:
+    return OneShot(Counted(ops.NO_LIMIT, lambda k: start + python_int(k) * step))
+
+
+@implements(itertools.repeat)
+def _repeat(object: Any, times: Any = ops.NO_LIMIT) -> OneShot:
+    return OneShot(Counted(index_of(times), lambda _: object))
+
+
+def _numbered(producer: Producer, step: Callable[[Extent, Any], Any]) -> None:
+    """Run a generator, and give `step` each item with its count."""
+    count = Cell("the count of items", 0)
+
+    def body(item: Any) -> Any:
+        number = count.get()
+        store(count, number + 1)
+        return step(index_of(number), item)
+
+    producer(body)
+
+
+def _below(count: Extent, length: Extent) -> Any:
+    return True if length == ops.NO_LIMIT else python_int(count) < python_int(length)
+
+
+@implements(zip)
+def _zip(*iterables: Any, strict: bool = False) -> OneShot:
+    sources = list(map(source_of, iterables))
+    sequences = [source for source in sources if isinstance(source, Counted)]
+    lengths = [build.greatest(source.length, 0) for source in sequences] or [ops.NO_LIMIT if sources else 0]
+    length = functools.reduce(build.least, [n for n in lengths if n != ops.NO_LIMIT] or lengths)
+    if len(sequences) < len(sources):
+        return OneShot(_zip_with_generator(sources, length, strict=strict))
+    for other in lengths[1:] if strict else ():
+        require(build.eq(as_value(other), as_value(lengths[0])), ValueError, "zip() arguments differ in length")
+    rolled, checks = all(source.rolled for source in sequences), tuple(source.check for source in sequences)
+    return OneShot(Counted(length, lambda k: tuple(source.item(k) for source in sequences), rolled, checks))
+
+
+def _zip_with_generator(sources: Sequence[Counted | Producer], length: Extent, *, strict: bool) -> Producer:
+    """The generator drives. If it comes first, it gives one item more than the others have, as in Python."""
+    producers = [source for source in sources if not isinstance(source, Counted)]
+    if len(producers) > 1 or strict:
+        refuse("compiled code can zip only one generator, and not strictly; make the others lists")
+    is_first = sources[0] is producers[0]
+
+    def run(consumer: Body) -> None:
+        def step(count: Extent, item: Any) -> Any:
+            def row() -> Any:
+                return consumer(tuple(_item(x, count) if isinstance(x, Counted) else item for x in sources))
+
+            if is_first:
+                return choose(here("zip"), _below(count, length), row, lambda: False)
+            return choose(here("zip"), row(), lambda: _below(build.total(count, 1), length), lambda: False)
+
+        choose(here("zip starts"), is_first or _below(0, length), lambda: _numbered(producers[0], step), lambda: None)
+
+    return run
+
+
+def _item(source: Counted, count: Extent) -> Any:
+    return source.item(count if source.rolled else operator.index(python_int(count)))
+
+
+implements(enumerate)(lambda iterable, start=0: _zip(_count(start), iterable))
+
+
+@implements(reversed)
+def _reversed(sequence: Any, /) -> Any:
+    if method := attributes.special(sequence, "reversed"):
+        return call(method, sequence)
+    if isinstance(sequence, OneShot | set | frozenset):
+        raise TypeError("this object is not reversible")
+    source = counted(sequence)
+    return OneShot(replace(source, item=lambda k: source.item(build.total(source.length, -1, (-1, k)))))
+
+
+def mapped(function: Callable[[Any], Any], iterable: Any) -> OneShot:
+    source = OneShot(source_of(iterable))
+    return OneShot(lambda consumer: for_each(here("map"), source, lambda x: consumer(function(x))))
+
+
+implements(map)(lambda function, /, *iterables: mapped(lambda row: call(function, *row), _zip(*iterables)))
+implements(itertools.starmap)(lambda function, rows, /: mapped(lambda row: call(function, *items_of(row)), rows))
+
+
+def _tested(function: Any, iterable: Any, /, *, goes_on: bool) -> OneShot:
+    """Pass on the items that pass a test. `goes_on` says what follows one that fails."""
+    source = OneShot(source_of(iterable))
+
+    def step(consumer: Body, item: Any) -> Any:
+        keep = objects.truth(item if function is None else call(function, item))
+        return choose(here("keep"), keep, lambda: consumer(item), lambda: goes_on)
+
+    return OneShot(lambda consumer: for_each(here("filter"), source, functools.partial(step, consumer)))
+
+
+implements(filter)(lambda function, iterable, /: _tested(function, iterable, goes_on=True))
+implements(itertools.takewhile)(lambda function, iterable, /: _tested(function, iterable, goes_on=False))
+
+
+def _each_of(site: object, iterable: Any, body: Body) -> Any:
+    """Run an inner loop, and tell whether the outer one should go on."""
+    go = Cell("the loop's condition", True)
+
+    def step(item: Any) -> Any:
+        store(go, body(item))
+        return go.get()
+
+    for_each(site, iterable, step)
+    return go.get()
+
+
+def _snapshot(iterable: Any) -> Counted:
+    source = counted(iterable)
+    return source if source.rolled else counted(tuple(iter(source)))
+
+
+@implements(itertools.product)
+def _product(*iterables: Any, repeat: int = 1) -> OneShot:
+    sources = list(map(_snapshot, iterables)) * repeat
+
+    def run(consumer: Body, chosen: tuple[Any, ...] = ()) -> Any:
+        if len(chosen) == len(sources):
+            return consumer(chosen)
+        return _each_of(here(("product", len(chosen))), sources[len(chosen)], lambda x: run(consumer, (*chosen, x)))
+
+    return OneShot(run)
+
+
+def _combinations(iterable: Any, r: Any, gap: int) -> OneShot:
+    """Each position is at least `gap` after the one before it."""
+    source, size = _snapshot(iterable), operator.index(r)
+
+    def run(consumer: Body, first: Extent = 0, chosen: tuple[Any, ...] = ()) -> Any:
+        if len(chosen) == size:
+            return consumer(chosen)
+        places = Counted(build.difference(source.length, first), lambda k: build.total(first, k), source.rolled)
+        return _each_of(
+            here(("combinations", len(chosen))),
+            places,
+            lambda k: run(consumer, build.total(k, gap), (*chosen, source.item(k))),
+        )
+
+    return OneShot(run)
+
+
+implements(itertools.combinations)(lambda iterable, r: _combinations(iterable, r, 1))
+implements(itertools.combinations_with_replacement)(lambda iterable, r: _combinations(iterable, r, 0))
+
+
+@implements(itertools.permutations)
+def _permutations(iterable: Any, r: Any = None) -> OneShot:
+    return OneShot(counted(tuple(itertools.permutations(items_of(iterable), None if r is None else operator.index(r)))))
+
+
+@implements(itertools.chain.from_iterable)
+def _chained(iterables: Any, /) -> OneShot:
+    return OneShot(lambda consumer: for_each(here("chain"), iterables, lambda x: _each_of(here("link"), x, consumer)))
+
+
+implements(itertools.chain)(lambda *iterables: _chained(iterables))
+
+
+@implements(itertools.pairwise)
+def _pairwise(iterable: Any, /) -> OneShot:
+    source = source_of(iterable)
+    if not isinstance(source, Counted):
+        refuse("compiled code cannot take pairs from a generator; make it a list")
+    shorter = build.total(source.length, -1)
+    return OneShot(replace(source, length=shorter, item=lambda k: (source.item(k), source.item(build.total(k, 1)))))
+
+
+@implements(itertools.islice)
+def _slice(iterable: Any, /, *bounds: Any) -> OneShot:
+    given = slice(*bounds)
+    start, step = 0 if given.start is None else given.start, 1 if given.step is None else given.step
+    rows = _zip(_count() if given.stop is None else _range(given.stop), iterable)
+
+    def keep(consumer: Body, row: tuple[Any, Any]) -> Any:
+        wanted = (row[0] >= start) & ((row[0] - start) % step == 0)
+        return choose(here("islice"), wanted, lambda: consumer(row[1]), lambda: True)
+
+    if len(bounds) == 1:
+        return mapped(operator.itemgetter(1), rows)
+    return OneShot(lambda consumer: for_each(here("slice"), rows, functools.partial(keep, consumer)))
+
+
+@implements(np.ndindex)
+def _ndindex(*shape: Any) -> OneShot:
+    return _product(*map(_range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape))
+
+
+@implements(iter)
+def _iter(x: Any, /) -> Any:
+    return x if isinstance(x, OneShot) else OneShot(source_of(x))
+
+
+@implements(OWN_ITERATOR)
+def _own_iterator(x: Any, /) -> OneShot:
+    if method := attributes.special(x, "iter"):
+        iterator = usable(call(method, x))
+        if not isinstance(iterator, OneShot):
+            refuse(f"compiled code cannot use the __next__ of {type(iterator).__name__}; make __iter__ a generator")
+        return iterator
+    cls = type_of(x)
+    if is_scalar(x) or not (hasattr(cls, "__iter__") or hasattr(cls, "__getitem__")):
+        raise TypeError(f"'{cls.__name__}' object is not iterable")
+    refuse(f"compiled code cannot iterate over a {cls.__name__}; pass a list, or give it a generator as __iter__")
+
+
+@implements(next)
+def _next(iterator: Any, default: Any = UNBOUND, /) -> Any:
+    if not isinstance(iterator, OneShot):
+        refuse("compiled code cannot take items from an iterator that was made outside it; pass a list")
+    found = ResultCell("the result of next", default)
+
+    def take(item: Any) -> bool:
+        store(found, item)
+        return False
+
+    if isinstance(source := iterator.source, Counted):
+        place = iterator.next_place()
+        if _below(place, source.length):
+            store(iterator.taken, place + 1)
+            take(source.item(place))
+    else:
+        for_each(None, iterator, take)
+    result = found.get()
+    if result is UNBOUND:
+        raise StopIteration
+    if isinstance(result, Maybe) and result.absent is UNBOUND:
+        require(result.present, StopIteration, "")
+        return result.value
+    return result

@@ -1,0 +1,160 @@
+"""Types, attributes, copies, and the tools that make functions from functions."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import operator
+import types
+from typing import Any
+
+import numpy as np
+
+from zymase.trace import containers, host
+from zymase.trace.context import refuse
+from zymase.trace.flow.branches import choose
+from zymase.trace.flow.forms import Maybe
+from zymase.trace.immutable import is_immutable
+from zymase.trace.journal import UNBOUND
+from zymase.trace.lists import GrowingList, Rows, plain
+from zymase.trace.operands import python_type
+from zymase.trace.python import attributes, objects
+from zymase.trace.python.calls import Native, call, takes_optional
+from zymase.trace.python.closures import Closure
+from zymase.trace.python.iteration import Counted, OneShot, collect
+from zymase.trace.python.optional import usable
+from zymase.trace.table import implements
+from zymase.trace.values import Array, Scalar, scalar
+
+_STAND_INS: dict[type, type] = {
+    Array: np.ndarray,
+    Counted: range,
+    GrowingList: list,
+    Closure: types.FunctionType,
+    OneShot: types.GeneratorType,
+    host.Text: str,
+}
+
+
+@implements(type)
+def type_of(x: Any, /) -> type:
+    if isinstance(x, Scalar):
+        return python_type(x) or x.dtype.type
+    if isinstance(x, host.Live):
+        return x.cls
+    if type(x) is host.Deferred and isinstance(x.function, type):
+        return x.function
+    return next((real for ours, real in _STAND_INS.items() if isinstance(x, ours)), type(x))
+
+
+@implements(isinstance)
+@takes_optional
+def _is_instance(x: Any, kinds: Any, /) -> Any:
+    if isinstance(x, Maybe):
+        sides = (functools.partial(_is_instance, side, kinds) for side in (x.value, None))
+        return choose(objects.here("isinstance"), scalar(x.present, python=True), *sides)
+    cls = type_of(x := usable(x))
+    return isinstance(x, kinds) if cls is type(x) else issubclass(cls, kinds)
+
+
+@implements(getattr)
+def _getattr(owner: Any, name: str, default: Any = UNBOUND, /) -> Any:
+    try:
+        return attributes.get_attribute(owner, name)
+    except AttributeError:
+        if default is UNBOUND:
+            raise
+        return default
+
+
+@implements(hasattr)
+def _hasattr(owner: Any, name: str, /) -> bool:
+    if type_of(owner) is not type(owner):
+        return hasattr(type_of(owner), name)
+    return _getattr(owner, name, missing := object()) is not missing
+
+
+implements(setattr)(attributes.set_attribute)
+implements(delattr)(attributes.delete_attribute)
+implements(vars)(lambda owner, /: attributes.get_attribute(owner, "__dict__"))
+implements(object.__getattribute__)(attributes.get_field)
+implements(object.__setattr__)(attributes.set_field)
+implements(object.__init__)(lambda self, /: None)
+implements(operator.is_)(takes_optional(lambda a, b, /: objects.same_object(a, b)))
+implements(operator.call)(takes_optional(call))
+implements(callable)(lambda x, /: callable(x))
+
+for _constructor in (super, slice, operator.itemgetter, operator.attrgetter, contextlib.nullcontext):
+    implements(_constructor)(_constructor)
+
+
+@implements(object.__new__)
+def _new_object(cls: type, /) -> Any:
+    if containers.kind_of(cls) is None:
+        refuse(f"compiled code cannot make a {cls.__name__}; make it outside")
+    return object.__new__(cls)
+
+
+@implements(types.SimpleNamespace.__init__)
+@takes_optional
+def _fill_namespace(self: Any, /, **fields: Any) -> None:
+    for name, value in fields.items():
+        attributes.set_field(self, name, value)
+
+
+@implements(functools.partial)
+def _partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return functools.partial(function, *map(plain, args), **{name: plain(value) for name, value in kwargs.items()})
+
+
+@implements(functools.update_wrapper)
+def _update_wrapper(wrapper: Any, wrapped: Any) -> Any:
+    if not isinstance(wrapper, Closure):
+        refuse("compiled code can use functools.wraps only on a function that it defines; wrap this one outside")
+    names = (name for name in functools.WRAPPER_ASSIGNMENTS if hasattr(wrapped, name))
+    vars(wrapper).update({name: getattr(wrapped, name) for name in names}, __wrapped__=wrapped)
+    return wrapper
+
+
+implements(functools.wraps)(lambda wrapped: Native(lambda wrapper: _update_wrapper(wrapper, wrapped)))
+
+
+@implements(copy.copy)
+def _copy(x: Any) -> Any:
+    if isinstance(x, Array):
+        return np.copy(x)
+    if isinstance(x, GrowingList):
+        return collect(objects.here("copy"), x)
+    if method := attributes.special(x, "copy"):
+        return call(method, x)
+    kind = containers.kind_of(type(x))
+    return containers.rebuild(type(x), kind.open(x)) if kind else _shared(x)
+
+
+def _shared(x: Any) -> Any:
+    if isinstance(x, Rows):
+        x.cannot("be copied as part of something else").refuse()
+    if not (isinstance(x, Scalar | Closure) or is_immutable(x)):
+        refuse(f"compiled code cannot copy a {type_of(x).__name__}; copy it outside")
+    return x
+
+
+@implements(copy.deepcopy)
+def _deep_copy(x: Any) -> Any:
+    for node in containers.nodes(x):
+        if attributes.special(node, "deepcopy"):
+            refuse(f"compiled code cannot run the __deepcopy__ of {type(node).__name__}; copy it outside")
+    copies = {id(leaf): np.copy(leaf) for leaf in containers.leaves(x) if isinstance(leaf, Array)}
+    return containers.map_leaves(lambda leaf: copies[id(leaf)] if id(leaf) in copies else _shared(leaf), plain(x))
+
+
+@implements(dataclasses.replace)
+@takes_optional
+def _replace(instance: Any, /, **changes: Any) -> Any:
+    names = (field.name for field in dataclasses.fields(instance) if field.init and field.name not in changes)
+    return call(type(instance), **{name: attributes.get_attribute(instance, name) for name in names}, **changes)
+
+
+implements(dataclasses.is_dataclass)(dataclasses.is_dataclass)
