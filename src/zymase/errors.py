@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import linecache
 import sys
@@ -86,6 +87,11 @@ def _blank(kind: type[_Error], args: tuple[object, ...]) -> _Error:
 def _like(error: BaseException, kind: type[_Error]) -> _Error:
     copy = _blank(kind, error.args)
     vars(copy).update(vars(error))
+    members = (x for base in kind.__mro__ for x in vars(base).values() if isinstance(x, types.MemberDescriptorType))
+    for member in members:
+        with contextlib.suppress(AttributeError):
+            if (value := member.__get__(error)) is not None or member.__objclass__.__module__ != "builtins":
+                member.__set__(copy, value)
     copy.__cause__ = error.__cause__
     return copy
 

@@ -29,8 +29,8 @@ from zymase.trace.operands import (
     with_shape,
 )
 from zymase.trace.python.calls import Traceable, call
-from zymase.trace.python.expressions import usable
 from zymase.trace.python.iteration import Counted, OneShot, collect, for_each
+from zymase.trace.python.optional import usable
 from zymase.trace.table import dispatch, implements
 from zymase.trace.values import (
     Array,
