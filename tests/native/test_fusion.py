@@ -4,6 +4,7 @@ import zymase as zy
 from tests.ir_support import native_ir
 from tests.support import assert_like_numpy, wave
 from zymase.ir import ops
+from zymase.native.entry import write_program
 from zymase.native.fusion import lazy_values
 
 
@@ -56,3 +57,15 @@ def test_blas_takes_run_time_extents_down_to_zero():
         return total
 
     assert_like_numpy(growing, (wave(40, 40),), backends=["native"])
+
+
+def test_equal_loop_nests_share_their_code():
+    def relax(x):
+        for _ in (1, 2, 3, 4):
+            x = np.exp(-x[::-1] * x[0])
+            x = x[1:].sum() + x
+        return x
+
+    module = write_program(native_ir(zy.jit(relax), wave(1000)), {}).module
+    assert 0 < len(module.outlined) < 8
+    assert_like_numpy(relax, (wave(1000) / 1000,), backends=["native"])

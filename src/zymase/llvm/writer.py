@@ -6,6 +6,7 @@ llvmlite's own builder is several times slower, and cannot spell the attributes 
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
@@ -23,7 +24,10 @@ class Reg(NamedTuple):
 
 Int: TypeAlias = "int | Reg"
 
+_LOCAL_NAME = re.compile(r"(?<=%)[vbp]\d+\b|^b\d+(?=:)", re.MULTILINE)
+
 NULL = Reg("ptr", "null")
+ACCESS_GROUP = "!0"  # Marks the accesses to memory that a parallel loop's hint vouches for.
 TRUE, FALSE = Reg("i1", "true"), Reg("i1", "false")
 
 
@@ -38,7 +42,8 @@ class Module:
         self.definitions: dict[str, str] = {}
         self.symbols: set[str] = set()
         self.retained: list[str] = []
-        self._metadata: list[str] = []
+        self.outlined: dict[str, str] = {}
+        self._loop_hints: dict[tuple[str, ...], str] = {}
 
     def define(self, name: str, text: str) -> str:
         self.definitions.setdefault(name, text)
@@ -49,16 +54,17 @@ class Module:
             self.symbols.add(name)
         return self.define(name, f"declare {returns} @{name}({', '.join(parameters)}) {attributes}")
 
-    def node(self, *items: str, self_first: bool = False) -> str:
-        """Add a distinct metadata node."""
-        name = f"!{len(self._metadata)}"
-        self._metadata.append(f"{name} = distinct !{{{', '.join([name] * self_first + list(items))}}}")
-        return name
+    def loop_hints(self, hints: Sequence[str]) -> str:
+        """Name the metadata that gives a loop some hints."""
+        return self._loop_hints.setdefault(tuple(hints), f"!{len(self._loop_hints) + 1}")
 
     def __str__(self) -> str:
         kept = ", ".join(f"ptr {name}" for name in self.retained)
         used = f'@llvm.compiler.used = appending global [{len(self.retained)} x ptr] [{kept}], section "llvm.metadata"'
-        return "\n".join([*self.definitions.values(), *[used] * bool(kept), *self._metadata, ""])
+        loops = (f"{name} = distinct !{{{', '.join([name, *hints])}}}" for hints, name in self._loop_hints.items())
+        return "\n".join(
+            [*self.definitions.values(), *[used] * bool(kept), f"{ACCESS_GROUP} = distinct !{{}}", *loops, ""]
+        )
 
 
 class Writer:
@@ -69,9 +75,30 @@ class Writer:
         self._numbers = itertools.count()
         self._allocas: list[str] = []
         self._lines: list[str] = []
+        self._types: dict[str, str] = {}
 
     def finish(self, name: str, header: str) -> str:
         return self.module.define(name, "\n".join([f"{header} {{", "start:", *self._allocas, *self._lines, "}"]))
+
+    @contextmanager
+    def outlined(self) -> Iterator[None]:
+        """Put what the body writes in a function of its own, which equal bodies share, and call that.
+
+        Some of LLVM's passes take more than linear time in the size of a function. The body must not return,
+        and nothing after it may use its registers.
+        """
+        outer, self._allocas, self._lines = (self._allocas, self._lines), [], []
+        yield
+        text = "\n".join([*self._allocas, *self._lines])
+        self._allocas, self._lines = outer
+        own = set(re.findall(r"^ *%?(\w+)(?: =|:)", text, re.MULTILINE))
+        names: dict[str, str] = {}
+        text = _LOCAL_NAME.sub(lambda found: names.setdefault(found[0], f"k{len(names)}"), text)
+        args = [Reg(self._types.get(f"%{name}", "ptr"), f"%{name}") for name in names if name not in own]
+        params = ", ".join(f"{arg.type} %{names[arg.name[1:]]}" for arg in args)
+        text = f"({params}) noinline nounwind {{\nstart:\n{text}\n  ret void\n}}"
+        name = self.module.outlined.setdefault(text, f"nest{len(self.module.outlined)}")
+        self.call("void", self.module.define(name, f"define internal void @{name}{text}"), *args)
 
     def do(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")
@@ -79,6 +106,7 @@ class Writer:
     def let(self, type: str, instruction: str) -> Reg:
         name = f"%v{next(self._numbers)}"
         self._lines.append(f"  {name} = {instruction}")
+        self._types[name] = type
         return Reg(type, name)
 
     def binary(self, opcode: str, a: Reg, b: Reg | int | str) -> Reg:
@@ -197,5 +225,5 @@ class Writer:
         self.place(body)
         yield index
         self.store(self.binary("add nuw nsw", index, 1), counter)
-        self.jump(head, f", !llvm.loop {self.module.node(*hints, self_first=True)}" if hints else "")
+        self.jump(head, f", !llvm.loop {self.module.loop_hints(hints)}" if hints else "")
         self.place(after)

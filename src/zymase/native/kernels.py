@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, cast
 
 from zymase.ir import ops
-from zymase.ir.core import Extent, Op, OpDef, Value
-from zymase.llvm.writer import TRUE, Reg, i64
+from zymase.ir.core import Extent, Op, OpDef, Shape, Value
+from zymase.llvm.writer import ACCESS_GROUP, TRUE, Reg, i64
 from zymase.native import access, scalars
 from zymase.native.elements import Elements, Index, Place
 from zymase.native.expand import UNSET
@@ -19,6 +19,7 @@ from zymase.native.memory import Memory, View
 _LONGEST_UNROLLED = 4
 _MOST_ACCUMULATORS = 8
 _MOST_SEGMENTS = 9
+_LEAST_OUTLINED = 256
 
 
 class _Loop(NamedTuple):
@@ -43,7 +44,6 @@ class Kernels:
         self.memory = memory
         self.writer = memory.writer
         self.elements = Elements(memory)
-        self._group = self.writer.module.node()
 
     def scalar(self, op: Op) -> Reg:
         """Compute the result of an op that could be lazy, but for having no axes."""
@@ -103,7 +103,8 @@ class Kernels:
             start = scalars.literal(ops.identity_of(combine, x.dtype), x.dtype)
             everywhere = list(itertools.starmap(_Loop, enumerate(op.result.shape)))
             self._nest(everywhere, {}, lambda places: elements.put(target, _index(places), start))
-        self._nest(outer, {}, in_registers if run else in_memory)
+        with self._apart(x.shape):
+            self._nest(outer, {}, in_registers if run else in_memory)
 
     def _loops(self, op: Op | None, value: Value, *, has_target: bool) -> list[_Loop]:
         uses = access.survey(op, value, self.memory.lazy)
@@ -111,7 +112,13 @@ class Kernels:
         return [_Loop(axis, value.shape[axis], cuts=uses[axis].cuts) for axis in order]
 
     def _map(self, op: Op | None, value: Value, body: Callable[[Index], None]) -> None:
-        self._nest(self._loops(op, value, has_target=True), {}, lambda places: body(_index(places)))
+        with self._apart(value.shape):
+            self._nest(self._loops(op, value, has_target=True), {}, lambda places: body(_index(places)))
+
+    def _apart(self, shape: Shape) -> contextlib.AbstractContextManager[None]:
+        """Give a nest over `shape` a function of its own, if it is long enough for the call not to matter."""
+        is_long = self.elements.ranges.estimate(shape) >= _LEAST_OUTLINED
+        return self.writer.outlined() if is_long else contextlib.nullcontext()
 
     def _nest(self, loops: Sequence[_Loop], places: _Places, body: _Body, *, folds: bool = False) -> None:
         """Write the loops. The innermost is split at its cuts, and written twice if the others have cuts.
@@ -140,7 +147,7 @@ class Kernels:
             with self._count(loop, start, count, folds=folds, innermost=True) as place:
                 self._innermost(None, places | {loop.axis: place}, body, folds=folds)
         if loop is None:
-            with self.elements.afresh(f", !llvm.access.group {self._group}"):
+            with self.elements.afresh(f", !llvm.access.group {ACCESS_GROUP}"):
                 body(places)
 
     @contextlib.contextmanager
@@ -150,7 +157,7 @@ class Kernels:
         if count == 1:
             yield Place.at(start)
             return
-        hints = [f'!{{!"llvm.loop.parallel_accesses", {self._group}}}'] * loop.independent
+        hints = [f'!{{!"llvm.loop.parallel_accesses", {ACCESS_GROUP}}}'] * loop.independent
         if isinstance(count, int) and count <= _LONGEST_UNROLLED:
             hints += ['!{!"llvm.loop.unroll.full"}'] * innermost
         elif not folds:
