@@ -26,6 +26,7 @@ def test_derivatives_of_rosen_match_scipys_own(backend):
         lambda y, x: optimize.rosen_hess_prod(x, y[0]),
         lambda y, x: (integrate.trapezoid(y, x), integrate.trapezoid(y, dx=x[0], axis=0)),
         lambda y, x: integrate.cumulative_trapezoid(y, x, initial=0),
+        lambda y, x: integrate.simpson(y, x=x),
     ],
 )
 def test_pure_numpy_functions_give_what_they_give_in_scipy(function):

@@ -22,12 +22,6 @@ def test_products_match_scipy_for_each_new_matrix(name, backend):
         assert_same(compiled(*args), products(*args))
 
 
-@pytest.mark.parametrize("name", CLASSES[:3])
-def test_the_dense_form_and_the_diagonal_match_scipy(name, backend):
-    compiled = zy.jit(lambda a: (a.toarray(), a.diagonal()), backend=backend)
-    assert_same(compiled(getattr(scipy.sparse, name)(DENSE)), (DENSE, np.diagonal(DENSE)))
-
-
 @pytest.mark.parametrize("dtypes", [(int, np.float32), (np.float32, np.float32), (bool, bool), (float, complex)])
 def test_dtypes_are_promoted_as_in_scipy(dtypes, backend):
     a, x = scipy.sparse.csr_array((3 * DENSE).astype(dtypes[0])), wave(5).astype(dtypes[1])

@@ -119,9 +119,12 @@ def _each_element(method: Any, natural: Any, rng: Any, /, *args: Any, **kwargs: 
     del given["self"]
     size, out, dtype = given.get("size"), given.pop("out", None), checked_dtype(given.get("dtype", natural))
     parameters = [x for key, x in given.items() if key not in _SETTINGS and x is not None]
+    shape = _shape_of(size, *parameters) if out is None or size is not None else out.extents
     if out is not None:
-        refuse(f"{name} does not support out=; assign its result to out[...]")
-    shape = _shape_of(size, *parameters)
+        if not out.flags.c_contiguous or (out.dtype, out.extents) != (dtype, shape):
+            refuse(f"out= must be in C order, with the dtype and the size of the draw from {name}")
+        out.write(_call(rng, name, (), given | {"size": _size(shape)}, Type(dtype, shape)))
+        return out
     given["size"] = None if size is None else _size(shape)
     drawn = _call(rng, name, (), given, Type(dtype, shape))
     if name in ("integers", "randint"):

@@ -82,14 +82,14 @@ _PLAIN = {
 }
 
 
-def _frequencies(n: Any, d: Any = 1.0, *, half: bool) -> Any:
+def _frequencies(half: bool, n: Any, d: Any = 1.0) -> Any:
     if not is_scalar(n) or as_array(n).dtype.kind not in "iu":
         raise ValueError("n should be an integer")
     k = dispatch(np.arange, n // 2 + 1 if half else n)
     return (k if half else np.where(2 * k < n, k, k - n)) * (1.0 / (n * d))
 
 
-def _shift(x: Any, axes: Any = None, *, sign: int) -> Array:
+def _shift(sign: int, x: Any, axes: Any = None) -> Array:
     x = as_array(x)
     axes = range(x.ndim) if axes is None else [axes] if is_scalar(axes) else axes
     return as_array(np.roll(x, [sign * (x.shape[axis] // 2) for axis in axes], list(axes)))
@@ -104,10 +104,10 @@ TRANSFORMS: dict[str, Implementation] = {
 }
 
 HELPERS: dict[str, Implementation] = {
-    "fftfreq": functools.partial(_frequencies, half=False),
-    "rfftfreq": functools.partial(_frequencies, half=True),
-    "fftshift": functools.partial(_shift, sign=1),
-    "ifftshift": functools.partial(_shift, sign=-1),
+    "fftfreq": functools.partial(_frequencies, False),
+    "rfftfreq": functools.partial(_frequencies, True),
+    "fftshift": functools.partial(_shift, 1),
+    "ifftshift": functools.partial(_shift, -1),
 }
 
 for _name, _implementation in (*TRANSFORMS.items(), *HELPERS.items()):

@@ -14,8 +14,10 @@ from zymase.ir import build, ops, stacks
 from zymase.ir.core import DType, Type, Value
 from zymase.trace import host
 from zymase.trace import layout as layouts
+from zymase.trace.concrete import known
 from zymase.trace.context import refuse, require
 from zymase.trace.operands import as_array, common_shape, stretch, value_of, with_shape
+from zymase.trace.python import pure
 from zymase.trace.table import dispatch, implements
 from zymase.trace.values import Array, array_or_scalar
 
@@ -137,6 +139,8 @@ def _qr(a: Any, mode: str = "reduced") -> Any:
 
 def _general_eigen(function: Any, a: Any) -> Any:
     x = square(matrices(a))
+    if known(x) is not None:
+        return pure.call(function, (a,), {})
     dtype = np.result_type(x.dtype, 1j)
     if np.linalg.eigvals(np.ones((1, 1), x.dtype)).dtype != dtype:
         refuse(f"this NumPy chooses the dtype of {function.__name__} by the data; use eigh, or pass a complex matrix")

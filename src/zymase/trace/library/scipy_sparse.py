@@ -79,8 +79,14 @@ def _entries(matrix: Any) -> tuple[Value, Value, Value]:
     """Return the row, the column and the value of each stored entry. Repeats add up."""
     shape, data = _shape(matrix), matrix.data.read()
     if matrix.format == "dia":
-        refuse("this is not supported on a sparse matrix stored by diagonals; pass it after .tocsr()")
-    if matrix.format == "coo":
+        # The padding at the ends of a diagonal becomes zeros in the first row and column.
+        columns = build.iota(data.shape, 1)
+        offsets = with_shape(value_of(matrix.offsets, INDEX), data.shape[:1], _MALFORMED)
+        rows = build.sub(columns, build.broadcast(offsets, data.shape, [0]))
+        inside = build.both(build.both(build.le(0, rows), build.lt(rows, shape[0])), build.lt(columns, shape[1]))
+        rows, columns, data = (build.flatten(build.select(inside, x, 0)) for x in (rows, columns, data))
+        coordinates = [rows, columns]
+    elif matrix.format == "coo":
         coordinates = [x.read() for x in matrix.coords]
     else:
         lines = build.sub(places(value_of(matrix.indptr, INDEX), build.iota(data.shape), right=True), 1)

@@ -10,13 +10,17 @@ DENSE = np.triu(wave(3, 4))
 def uses_of(cls):
     a = cls(DENSE)
     names = ["__matmul__", "__rmatmul__", "__mul__", "__rmul__", "__truediv__", "__neg__", "dot", "transpose"]
-    read = ["toarray", "diagonal"] * (a.format != "dia")
 
     def call(x):
         products = a @ x, x[:3] @ a, a.transpose().dot(x[:3]), -(2 * a * 3) / 4 @ x
-        return products, [getattr(a, name)() for name in read]
+        return products, a.toarray(), a.diagonal()
 
-    return Case([getattr(cls, name) for name in names + read], call, (wave(4),), smooth=cls is scipy.sparse.dia_array)
+    return Case(
+        [getattr(cls, name) for name in [*names, "toarray", "diagonal"]],
+        call,
+        (wave(4),),
+        smooth=cls is scipy.sparse.dia_array,
+    )
 
 
 FORMATS = ("csr", "csc", "coo", "dia")
