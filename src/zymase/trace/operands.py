@@ -232,13 +232,13 @@ def take_along(value: Value, positions: Value, axis: int) -> Value:
     return build.transpose(taken, [*range(count, count + axis), *range(count), *range(count + axis, taken.rank)])
 
 
-def broadcast_step(have: Extent, want: Extent) -> Extent:
+def broadcast_step(have: Extent, want: Extent, kind: type[Exception] = ValueError) -> Extent:
     """Check that one extent broadcasts to another. Return 0 if it is repeated to do so, and otherwise 1."""
     if have == 1 or _same_extent(have, want):
         return int(have != 1)
     fits = build.eq(have, want)
     message = "could not broadcast an axis of length {} to length {}"
-    require(build.either(fits, build.eq(have, 1)), ValueError, message, have, want)
+    require(build.either(fits, build.eq(have, 1)), kind, message, have, want)
     return build.convert(fits, INDEX) if _may_be_one(have) and want != 1 else 1
 
 
@@ -249,7 +249,7 @@ def check_broadcast(have: Shape, want: Shape) -> None:
         raise ValueError(f"could not broadcast input array from shape {shape_text(have)} into shape {shape_text(want)}")
 
 
-def stretch(value: Value, shape: Shape) -> Value:
+def stretch(value: Value, shape: Shape, kind: type[Exception] = ValueError) -> Value:
     """Broadcast as NumPy does. Leading axes of length one may be in excess, as in an assignment."""
     if value.shape == shape:
         return value
@@ -258,7 +258,7 @@ def stretch(value: Value, shape: Shape) -> Value:
     for axis, have in enumerate(value.shape):
         place = axis + len(shape) - value.rank
         want = shape[place] if place >= 0 else 1
-        step = broadcast_step(have, want)
+        step = broadcast_step(have, want, kind)
         if isinstance(step, Value):
             value = take_along(value, build.mul(build.iota((want,)), step), axis)
         spans.append(Span(0, want, 1) if step and place >= 0 else Span(0))

@@ -281,7 +281,16 @@ class Array(Traced):
         step = change(last if isinstance(last, Strided) else Strided.whole(self.extents))
         if isinstance(last, Skewed):
             step = last.then(step.skewed())
-        return self.through(step, layout, merged=isinstance(last, Strided | Skewed))
+        return self.through(step, layout, merged=isinstance(last, Strided | Skewed))._past_reshape()
+
+    def _past_reshape(self) -> Array:
+        """See a small part of a reshaped view as a part of that view, which a write then need not rebuild."""
+        match self.steps:
+            case *_, below, Reshaped() as reshape, Strided() as part if not all(span.step for span in part.window):
+                if view := reshape.skipped(below.shape, part):
+                    source = replace(self, steps=self.steps[:-2], extents=below.shape)
+                    return source._affine(lambda step: step.skewed().then(view), self.layout)
+        return self
 
     def skewed(self, origin: Sequence[Extent], moves: Sequence[tuple[Extent, ...]], extents: Shape) -> Array:
         """Make the view that starts at `origin`, and goes by `moves[k]` for each step along its axis k."""

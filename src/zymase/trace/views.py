@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import Data, Extent, Shape, Value, as_value
+from zymase.ir.core import Data, Extent, Shape, Value, as_extent, as_value
 from zymase.ir.ops import Span, Window
 
 Resolve: TypeAlias = Callable[[Extent], int]
@@ -78,6 +78,31 @@ class Strided:
 @dataclass(frozen=True)
 class Reshaped:
     shape: Shape
+
+    def skipped(self, source: Shape, part: Strided) -> Skewed | None:
+        """Describe a part of this view in terms of its source, if the part is affine there."""
+        if 0 in source:
+            return None
+        if split := self._splitting(source):
+            return split.then(part.skewed()).skewed()
+        if any(span.step for span in part.window):
+            return None
+        flat = self._splitting((build.product(source),))
+        assert flat
+        position = as_value(flat.then(part.skewed()).skewed().origin[0])
+        origin = tuple(map(as_extent, unravelled(position, source)))
+        return Skewed(origin, ((0,) * len(source),) * len(part.shape), part.shape)
+
+    def _splitting(self, source: Shape) -> Skewed | None:
+        """Return this view as an affine one, if it only splits axes."""
+        axis, moves = len(source) - 1, list[tuple[Extent, ...]]()
+        stride: Extent = 1
+        for extent in reversed(self.shape):
+            moves.append(tuple(stride if k == axis else 0 for k in range(len(source))))
+            stride = build.product([stride, extent])
+            if axis > 0 and stride == source[axis]:
+                axis, stride = axis - 1, 1
+        return Skewed((0,) * len(source), tuple(moves[::-1]), self.shape) if axis == 0 else None
 
     def get(self, source: Value) -> Value:
         return build.reshape(source, self.shape)
@@ -173,6 +198,15 @@ class Part:
 
 
 Step: TypeAlias = Strided | Reshaped | Skewed | Part
+
+
+def unravelled(flat: Value, shape: Shape) -> list[Value]:
+    """Split positions in C order into a position along each axis."""
+    positions = []
+    for extent in shape[:0:-1]:
+        positions.append(build.apply(ops.MOD, flat, as_value(extent)))
+        flat = build.apply(ops.FLOOR_DIV, flat, as_value(extent))
+    return [flat, *positions[::-1]]
 
 
 def unit_moves(rank: int) -> list[tuple[Extent, ...]]:

@@ -1,9 +1,7 @@
-"""Differences, integrals, convolutions and polynomials of sampled values."""
+"""Differences, integrals and convolutions of sampled values."""
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +18,6 @@ from zymase.trace.operands import (
     as_array,
     axes_from,
     axis_from,
-    common_shape,
     dtype_of,
     index_of,
     is_single,
@@ -31,7 +28,6 @@ from zymase.trace.operands import (
 from zymase.trace.table import implements
 from zymase.trace.values import (
     Array,
-    array_or_scalar,
     new_array,
     python_int,
 )
@@ -87,7 +83,7 @@ def _slopes(f: Array, spacing: Any, edge_order: int) -> Any:
     if edge_order == 1:
         start, end = (f[1:2] - f[:1]) / first, (f[-1:] - f[-2:-1]) / last
     else:
-        start = _parabola_slope([f[None, k] for k in (0, 1, 2)], first, second, -first)
+        start = _parabola_slope([f[None, k] for k in (0, 1, 2)], first, second, -1.0 * first)
         end = _parabola_slope([f[None, k] for k in (-3, -2, -1)], penultimate, last, last)
     return new_array(with_shape(concatenate([start, inner, end], dtype=f.dtype).read(), f.extents))
 
@@ -125,7 +121,7 @@ def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np
     if dtype.kind != "f":
         refuse("np.unwrap is supported on real floats only; cast with .astype(float)")
     result = move_axis(xp.array(p, dtype), axis, 0)
-    jumps, half = _diff(result, axis=0), period / 2
+    jumps, half = _diff(move_axis(p, axis, 0), axis=0), period / 2
     wrapped = (jumps + half) % period - half
     corrections = xp.where((wrapped == -half) & (jumps > 0), half, wrapped) - jumps
     result[1:] += xp.where(abs(jumps) < (half if discont is None else discont), 0, corrections).cumsum(0)
@@ -171,58 +167,3 @@ def _convolve(correlating: bool, a: Any, v: Any, mode: str) -> Array:
 
 implements(np.convolve)(lambda a, v, mode="full": _convolve(False, a, v, mode))
 implements(np.correlate)(lambda a, v, mode="valid": _convolve(True, a, v, mode))
-
-
-# Polynomials, with the highest power first
-
-
-def _coefficients(p: Any) -> Array:
-    if as_array(p).ndim != 1:
-        refuse("the coefficients of a polynomial must be a vector")
-    return as_array(p)
-
-
-@implements(np.polyval)
-def _polyval(p: Any, x: Any) -> Any:
-    p, x = as_array(p), as_array(x)
-
-    def step(k: Extent, total: Value) -> Value:
-        return value_of(new_array(total) * x + p[python_int(k)])
-
-    first = build.zeros(Type(result_dtype(p, x), common_shape(p.extents[1:], x.extents)))
-    return array_or_scalar(repeated(p.extents[0], first, step))
-
-
-@implements(np.polynomial.polynomial.polyval)
-def _ascending_polyval(x: Any, c: Any) -> Any:
-    c = at_least(1, as_array(c, np.result_type(dtype_of(c), 1.0)))
-    x = as_array(x, result_dtype(x, c))
-    return _polyval(c[::-1].arranged([*range(c.ndim), *[None] * x.ndim]), x)
-
-
-@implements(np.polyder)
-def _polyder(p: Any, m: int = 1) -> Any:
-    p = _coefficients(p)
-    if m < 0:
-        raise ValueError("Order of derivative must be positive (see polyint)")
-    for _ in range(m):
-        p = p[:-1] * xp.arange(p.shape[0] - 1, 0, -1)
-    return p
-
-
-@implements(np.polyint)
-def _polyint(p: Any, m: int = 1, k: Any = None) -> Any:
-    p = _coefficients(p)
-    for constant in broadcast_to(0.0 if k is None else k, m):
-        p = xp.append(p / xp.arange(p.shape[0], 0, -1), constant)
-    return p
-
-
-def _combine_polynomials(combine: Any, a1: Any, a2: Any) -> Any:
-    a, b = _coefficients(at_least(1, a1)), _coefficients(at_least(1, a2))
-    size = python_int(build.greatest(a.extents[0], b.extents[0]))
-    return combine(*(xp.pad(p, (size - p.shape[0], 0)) for p in (a, b)))
-
-
-implements(np.polyadd)(functools.partial(_combine_polynomials, operator.add))
-implements(np.polysub)(functools.partial(_combine_polynomials, operator.sub))

@@ -17,7 +17,7 @@ from zymase.trace.concrete import known, settled
 from zymase.trace.context import Refusal, require
 from zymase.trace.operands import (
     as_array,
-    broadcast,
+    common_shape,
     dtype_of,
     index_of,
     is_scalar,
@@ -30,7 +30,7 @@ from zymase.trace.operands import (
 )
 from zymase.trace.table import implements
 from zymase.trace.values import Array, Scalar, Traced, new_array, scalar, shape_text
-from zymase.trace.views import Reshaped, unit_moves
+from zymase.trace.views import Reshaped, unit_moves, unravelled
 
 
 def count_of(start: Extent, stop: Extent, step: int) -> Extent:
@@ -108,15 +108,6 @@ def _flat_positions(mask: Value) -> Value:
     assert positions.op
     scopes[-1].available[key] = positions.op
     return positions
-
-
-def unravelled(flat: Value, shape: Shape) -> list[Value]:
-    """Split positions in C order into a position along each axis."""
-    positions = []
-    for extent in shape[:0:-1]:
-        positions.append(build.apply(ops.MOD, flat, as_value(extent)))
-        flat = build.apply(ops.FLOOR_DIV, flat, as_value(extent))
-    return [flat, *positions[::-1]]
 
 
 def true_positions(mask: Value) -> list[Value]:
@@ -261,9 +252,10 @@ def select(array: Array, key: Any) -> Selection:
         view = _with_run_time_step(view, *leap)
     order = [*indexed, *others]
     try:
-        positions = broadcast(*positions) if positions else []
+        shape = common_shape((), *(p.shape for p in positions))
     except ValueError:
         raise IndexError("shape mismatch: indexing arrays could not be broadcast together") from None
+    positions = [stretch(p, shape, IndexError) for p in positions]
     return Selection(view if order == list(range(view.ndim)) else view.arranged(order), positions, skipped)
 
 
@@ -294,13 +286,16 @@ def get_item(array: Any, key: Any) -> Any:
     return new_array(selection.read()) if selection.positions or isinstance(array, Flat) else selection.view
 
 
-def assigned_value(value: Any, dtype: Any) -> Value:
-    """Cast as assignment does."""
+def assigned_value(value: Any, dtype: Any, *, fancy: bool = False) -> Value:
+    """Cast as assignment does. Some numbers become a Python integer first, which must then fit."""
     value = operand(value)
     if python_type(value) is complex and dtype.kind != "c":
         raise TypeError("a complex number cannot be stored in a real array")
-    if is_scalar(value) and dtype_of(value).kind == "f" and dtype.kind in "iu":
+    is_checked = dtype.kind in "iu" if python_type(value) else is_scalar(value) and dtype.kind == "i" and not fancy
+    if is_checked and dtype_of(value).kind == "f":
         value = to_integer(value)
+    elif is_checked and not python_type(value) and dtype_of(value).kind in "iu" and not np.can_cast(value.dtype, dtype):
+        value = value.item()
     return value_of(value, dtype)
 
 
@@ -330,7 +325,7 @@ def set_item(array: Any, key: Any, value: Any) -> None:
         raise TypeError("a number does not support item assignment")
     if isinstance(key, Array) and key.dtype.kind == "b" and key.ndim <= array.ndim and is_single(value):
         mask = build.broadcast(_mask(key, array.extents[: key.ndim]), array.extents, range(key.ndim))
-        array.write(build.select(mask, assigned_value(value, array.dtype), array.read()))
+        array.write(build.select(mask, assigned_value(value, array.dtype, fancy=True), array.read()))
         return
     selection = select(array, key)
     view = selection.view
@@ -339,4 +334,4 @@ def set_item(array: Any, key: Any, value: Any) -> None:
         return
     # `a[i:j] += b` has already written through the view that it now assigns to itself.
     if selection.positions or not (isinstance(value, Array) and (value.base, value.steps) == (view.base, view.steps)):
-        selection.write(assigned_value(value, array.dtype))
+        selection.write(assigned_value(value, array.dtype, fancy=bool(selection.positions)))

@@ -21,6 +21,7 @@ from zymase.trace.operands import (
     check_device,
     common_shape,
     dtype_of,
+    holds_traced,
     is_scalar,
     python_type,
     shape_from,
@@ -35,8 +36,14 @@ from zymase.trace.values import (
     scalar,
 )
 
-implements(np.shape)(lambda a: as_array(a).shape)
-implements(np.ndim)(lambda a: as_array(a).ndim)
+
+def _extents(a: Any) -> Shape:
+    """Anything has a shape, even None or a string."""
+    return as_array(a).extents if holds_traced(a) else np.shape(a)
+
+
+implements(np.shape)(lambda a: tuple(map(python_int, _extents(a))))
+implements(np.ndim)(lambda a: len(_extents(a)))
 implements(np.isscalar)(lambda element: is_scalar(element) or isinstance(element, str | bytes))
 implements(np.iterable)(lambda y: y.ndim > 0 if isinstance(y, Traced) else isinstance(y, Iterable))
 implements(np.iscomplexobj)(lambda x: dtype_of(x).kind == "c")
@@ -48,7 +55,7 @@ implements(attribute="device")(lambda a: "cpu")
 
 @implements(np.size, attribute="size")
 def _size(a: Any, axis: Any = None) -> Any:
-    extents = as_array(a).extents
+    extents = _extents(a)
     return python_int(build.product(extents[k] for k in axes_from(axis, len(extents))))
 
 
@@ -126,6 +133,11 @@ def _strides(a: Any) -> tuple[int, ...]:
     if a.layout is None or a.base.value().type.static_shape is None:
         refuse("Zymase cannot tell this array's strides; use np.lib.stride_tricks.sliding_window_view or slices")
     return tuple(n * a.dtype.itemsize for n in a.layout)
+
+
+@implements(np.shares_memory, np.may_share_memory)
+def _unsupported(*args: Any, **kwargs: Any) -> Any:
+    refuse("compiled code cannot tell whether two arrays share memory; copy one of them if they must not")
 
 
 # Python numbers

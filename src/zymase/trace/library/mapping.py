@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build
-from zymase.ir.core import BOOL, Shape, as_value
+from zymase.ir.core import BOOL, DType, Shape, as_value
 from zymase.trace.context import refuse, require, trace
+from zymase.trace.flow.numeric_forms import Mixed
 from zymase.trace.library.composing import fresh, xp
-from zymase.trace.library.indexing import (
-    unravelled,
-)
 from zymase.trace.library.shapes import move_axis
 from zymase.trace.operands import (
     as_array,
@@ -38,6 +36,7 @@ from zymase.trace.values import (
     new_array,
     python_int,
 )
+from zymase.trace.views import unravelled
 
 
 def _each(tag: str, count: Any, action: Callable[[Any], None]) -> None:
@@ -50,6 +49,13 @@ def _each(tag: str, count: Any, action: Callable[[Any], None]) -> None:
 
 def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
     return usable(call(function, *args, **kwargs))
+
+
+def _dtype_for_all(first: Any, name: str) -> DType:
+    """NumPy casts every result to the dtype of the first, so that must not depend on the path taken."""
+    if isinstance(first, Mixed):
+        refuse(f"{name} takes its dtype from the first result, whose type depends on the data; write 0.0 for 0")
+    return dtype_of(first)
 
 
 def _place(k: Any, shape: Shape) -> tuple[Any, ...]:
@@ -117,15 +123,11 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: An
     def answer(k: Any) -> Any:
         return _call(func1d, rows[_place(k, outer)], *args, **kwargs)
 
-    first = as_array(_with_one_type(answer(0), "np.apply_along_axis"))
-    result = xp.zeros((*rows.shape[:-1], *first.shape), first.dtype)
+    first = answer(0)
+    result = xp.zeros((*rows.shape[:-1], *xp.shape(first)), _dtype_for_all(first, "np.apply_along_axis"))
     result[_place(0, outer)] = first
     _each("slices", count - 1, lambda k: result.__setitem__(_place(k + 1, outer), answer(k + 1)))
-    return move_axis(result, range(len(outer), result.ndim), range(axis, axis + first.ndim))
-
-
-def _with_one_type(first: Any, name: str) -> Any:
-    return first
+    return move_axis(result, range(len(outer), result.ndim), range(axis, axis + xp.ndim(first)))
 
 
 @implements(np.vectorize.__call__)
@@ -141,9 +143,7 @@ def _call_vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
 
     if not self.otypes:
         require(value_of(count > 0), ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-    dtypes = self.otypes or [
-        dtype_of(_with_one_type(x, "np.vectorize")) for x in answers([a[(0,) * a.ndim] for a in arrays])
-    ]
+    dtypes = self.otypes or [_dtype_for_all(x, "np.vectorize") for x in answers([a[(0,) * a.ndim] for a in arrays])]
     results = [xp.zeros(arrays[0].shape, dtype) for dtype in dtypes]
 
     def fill(k: Any) -> None:

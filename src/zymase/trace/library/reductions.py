@@ -217,12 +217,12 @@ implements(np.std, method="std")(root_of(_var))
 
 def _position_of(ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
     original = as_array(a)
-    a = ravel(original) if axis is None else original
+    a = ravel(original) if axis is None or not original.ndim else original
     k, x = axis_from(axis or 0, a.ndim), a.read()
     best = stretch(value_of(reduce(ufunc, a, k, keepdims=True)), x.shape)
     wins = build.either(build.eq(x, best), build.ne(x, x))
     first = build.reduce(ops.MIN, build.select(wins, build.iota(x.shape, k), np.iinfo(INDEX).max), [k])
-    return _finish(first, original, axes_from(axis, original.ndim), out, keepdims)
+    return _finish(first, original, _axes(original, axis), out, keepdims)
 
 
 implements(np.argmax, method="argmax")(functools.partial(_position_of, np.maximum))

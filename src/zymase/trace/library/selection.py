@@ -22,7 +22,6 @@ from zymase.trace.library.indexing import (
     cycled,
     select,
     true_positions,
-    unravelled,
 )
 from zymase.trace.library.shapes import at_least, ravel
 from zymase.trace.library.ufuncs import deliver, loop_dtypes
@@ -47,6 +46,7 @@ from zymase.trace.values import (
     packed_array,
     python_int,
 )
+from zymase.trace.views import unravelled
 
 
 def _indices(indices: Any) -> Array:

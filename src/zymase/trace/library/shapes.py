@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import DType, Extent, Shape, Type, as_extent, as_value
+from zymase.ir.builder import current
+from zymase.ir.core import DType, Extent, Shape, Type, Value, as_extent, as_value
 from zymase.ir.ops import Span
 from zymase.trace import layout as layouts
 from zymase.trace import operands
-from zymase.trace.concrete import settled
+from zymase.trace.concrete import dependence, settled
 from zymase.trace.context import refuse, require
 from zymase.trace.library.creation import diagonal_offsets
 from zymase.trace.library.indexing import assigned_value, cycled
@@ -166,12 +167,18 @@ def expand_dims(a: Any, axis: Any) -> Array:
     return array.arranged([None if k in new else next(old) for k in range(rank)])
 
 
+def _is_one(extent: Extent) -> bool:
+    if isinstance(extent, Value) and dependence(extent).on_data and not current().ranges.at_most(2, extent):
+        refuse("which axes have length one depends on the data here; pass axis= to squeeze, or use reshape")
+    return not current().ranges.at_most(2, extent) and operator.index(python_int(extent)) == 1
+
+
 @implements(np.squeeze, method="squeeze")
 def _squeeze(a: Any, axis: Any = None) -> Any:
     if is_scalar(a) and not python_type(a):
         return a
     array = as_array(a)
-    ones = [k for k in axes_from(axis, array.ndim) if axis is not None or operator.index(array.shape[k]) == 1]
+    ones = [k for k in axes_from(axis, array.ndim) if axis is not None or _is_one(array.extents[k])]
     message = "cannot select an axis to squeeze out which has size not equal to one"
     with_shape(array.read(), tuple(1 if k in ones else n for k, n in enumerate(array.extents)), message)
     return array.window(tuple(Span(0) if k in ones else Span(0, n, 1) for k, n in enumerate(array.extents)))

@@ -57,10 +57,10 @@ def loop_dtypes(
 def deliver(result: Value, out: Any, *, where: Any = True, layout: Layout = None, casting: Any = "same_kind") -> Any:
     """Return a result as a new array, or write it to `out`."""
     (out,) = out if isinstance(out, tuple) else (out,)
-    if out is None:
+    if out is None or out is ...:
         if where is not True:
             refuse("where= without out= leaves elements unset; pass out=, or use np.where")
-        return array_or_scalar(result, layout)
+        return (array_or_scalar if out is None else new_array)(result, layout)
     if not isinstance(out, Array):
         raise TypeError("return arrays must be of ArrayType")
     if not np.can_cast(result.dtype, out.dtype, casting):
@@ -99,7 +99,7 @@ def apply_ufunc(
     subok: bool = True,
 ) -> Any:
     outputs, operands = _outputs(ufunc, args, out), [operand(x) for x in args[: ufunc.nin]]
-    if where is True and not any(isinstance(x, Traced) for x in (*operands, *outputs)):
+    if where is True and out is not ... and not any(isinstance(x, Traced) for x in (*operands, *outputs)):
         with np.errstate(all="ignore"):
             return ufunc(*operands, *outputs, dtype=dtype, casting=casting)
     values = list(map(value_of, operands, loop_dtypes(ufunc, operands, dtype, casting)))

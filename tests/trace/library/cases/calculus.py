@@ -1,4 +1,5 @@
 import numpy as np
+from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre
 
 from tests.support import wave
 from tests.trace.library.case import ANY, INEXACT, NUMBERS, REAL, Case
@@ -7,6 +8,8 @@ V, W, M, T = wave(5), wave(5, phase=1.0), wave(3, 4), wave(2, 3, 4)
 
 GRID = np.array([0.0, 0.5, 1.5, 1.75])
 MODES = ("full", "same", "valid")
+
+SERIES = (chebyshev.chebval, legendre.legval, hermite.hermval, hermite_e.hermeval, laguerre.lagval)
 
 CASES = [
     Case(
@@ -103,4 +106,8 @@ CASES = [
         smooth=True,
         dtypes=NUMBERS,
     ),
+    Case(
+        SERIES, lambda c, m: [(series(m, c), series(c[0], m[:1])) for series in SERIES], (V, M), smooth=True, dtypes="D"
+    ),
+    Case(np.polymul, lambda p: (np.polymul(p, p[:2]), np.polymul([0, 0, 2], p), np.polymul(0 * p, p)), (V,)),
 ]

@@ -5,7 +5,17 @@ from tests.trace.library.case import ANY, INEXACT, Case
 
 V, W, M, T = wave(5), wave(5, phase=1.0), wave(3, 4), wave(2, 3, 4)
 
+
+def quiet_sum_of_logs(m):
+    total = 0.0
+    with np.errstate(invalid="ignore"):
+        for index in np.ndindex(m.shape):
+            total += np.log(m[index] + index[0] + 1)
+    return total
+
+
 CASES = [
+    Case((np.errstate, np.ndindex), quiet_sum_of_logs, (M,)),
     Case(
         (np.shape, np.ndim, np.size, "ndarray.size", "ndarray.itemsize", "ndarray.nbytes"),
         lambda m, x: (
@@ -16,6 +26,7 @@ CASES = [
             m.itemsize,
             m.nbytes,
             np.shape(x),
+            np.ndim(None),
             np.size(x),
             m[m != 0].size,
         ),

@@ -67,7 +67,7 @@ CASES = [
     Case(
         (np.vectorize, np.vectorize.__call__),
         lambda m: (
-            np.vectorize.__call__(CLIPPED, m),
+            CLIPPED(m),
             np.vectorize(clipped)(m[0], limit=m[:, :1] + 0.01),
             np.vectorize(lambda x: (x > 0, 2 * x))(m),
         ),

@@ -1,0 +1,116 @@
+"""Polynomials. NumPy's own functions put the highest power first, and those of `np.polynomial` the lowest."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from zymase.ir import build
+from zymase.ir.core import Extent, Type, Value
+from zymase.trace.context import refuse
+from zymase.trace.library.composing import repeated, xp
+from zymase.trace.library.shapes import at_least, broadcast_to
+from zymase.trace.operands import (
+    as_array,
+    common_shape,
+    dtype_of,
+    result_dtype,
+    value_of,
+)
+from zymase.trace.table import implements
+from zymase.trace.values import (
+    Array,
+    array_or_scalar,
+    new_array,
+    python_int,
+)
+
+
+def _coefficients(p: Any) -> Array:
+    if as_array(p).ndim != 1:
+        refuse("the coefficients of a polynomial must be a vector")
+    return as_array(p)
+
+
+@implements(np.polyval)
+def _polyval(p: Any, x: Any) -> Any:
+    p, x = as_array(p), as_array(x)
+
+    def step(k: Extent, total: Value) -> Value:
+        return value_of(new_array(total) * x + p[python_int(k)])
+
+    first = build.zeros(Type(result_dtype(p, x), common_shape(p.extents[1:], x.extents)))
+    return array_or_scalar(repeated(p.extents[0], first, step))
+
+
+@implements(np.polynomial.polynomial.polyval)
+def _ascending_polyval(x: Any, c: Any) -> Any:
+    c = at_least(1, as_array(c, np.result_type(dtype_of(c), 1.0)))
+    x = as_array(x, result_dtype(x, c))
+    return _polyval(c[::-1].arranged([*range(c.ndim), *[None] * x.ndim]), x)
+
+
+def _series(recurrence: Callable[[Any, Any], tuple[Any, Any]], x: Any, c: Any) -> Any:
+    """Sum a series of orthogonal polynomials. `recurrence` gives the factors of the last two in the next."""
+    c = at_least(1, as_array(c, np.result_type(dtype_of(c), 1.0)))
+    x = as_array(x, result_dtype(x, c))
+    c, count = c.arranged([*range(c.ndim), *[None] * x.ndim]), c.shape[0]
+
+    def step(done: Value, later: Value, latest: Value) -> list[Value]:
+        k = count - 1 - python_int(done)
+        total = c[k] + recurrence(k, x)[0] * new_array(later) + recurrence(k + 1, x)[1] * new_array(latest)
+        return [value_of(total, x.dtype), later]
+
+    zeros = build.zeros(Type(x.dtype, common_shape(c.extents[1:], x.extents)))
+    return array_or_scalar(build.loop(c.extents[0], [zeros, zeros], step)[0])
+
+
+for _function, _recurrence in {
+    np.polynomial.chebyshev.chebval: lambda k, x: ((1 + (k > 0)) * x, -1),
+    np.polynomial.legendre.legval: lambda k, x: ((2 * k + 1) / (k + 1) * x, -k / (k + 1)),
+    np.polynomial.hermite.hermval: lambda k, x: (2 * x, -2 * k),
+    np.polynomial.hermite_e.hermeval: lambda k, x: (x, -k),
+    np.polynomial.laguerre.lagval: lambda k, x: ((2 * k + 1 - x) / (k + 1), -k / (k + 1)),
+}.items():
+    implements(_function)(functools.partial(_series, _recurrence))
+
+
+@implements(np.polymul)
+def _polymul(a1: Any, a2: Any) -> Any:
+    def trimmed(p: Array) -> Any:
+        """NumPy drops the leading zeros, but keeps one coefficient."""
+        return p[xp.arange(p.shape[0]).min(where=p != 0, initial=p.shape[0] - 1) :]
+
+    return xp.convolve(*(trimmed(_coefficients(at_least(1, a))) for a in (a1, a2)))
+
+
+@implements(np.polyder)
+def _polyder(p: Any, m: int = 1) -> Any:
+    p = _coefficients(p)
+    if m < 0:
+        raise ValueError("Order of derivative must be positive (see polyint)")
+    for _ in range(m):
+        p = p[:-1] * xp.arange(p.shape[0] - 1, 0, -1)
+    return p
+
+
+@implements(np.polyint)
+def _polyint(p: Any, m: int = 1, k: Any = None) -> Any:
+    p = _coefficients(p)
+    for constant in broadcast_to(0.0 if k is None else k, m):
+        p = xp.append(p / xp.arange(p.shape[0], 0, -1), constant)
+    return p
+
+
+def _combine_polynomials(combine: Any, a1: Any, a2: Any) -> Any:
+    a, b = _coefficients(at_least(1, a1)), _coefficients(at_least(1, a2))
+    size = python_int(build.greatest(a.extents[0], b.extents[0]))
+    return combine(*(xp.pad(p, (size - p.shape[0], 0)) for p in (a, b)))
+
+
+implements(np.polyadd)(functools.partial(_combine_polynomials, operator.add))
+implements(np.polysub)(functools.partial(_combine_polynomials, operator.sub))
