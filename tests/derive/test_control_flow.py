@@ -157,3 +157,26 @@ def test_undoing_writes_saves_no_copy_of_the_array():
     finally:
         tracemalloc.stop()
     assert peak < len(x) * x.nbytes / 5
+
+
+def test_function_that_always_raises_still_makes_its_checks():
+    def fails(x, k):
+        assert x[k] > 0, "first"
+        raise ValueError("second")
+
+    gradient = zy.grad(fails, backend="interpreter")
+    for k, error in ((0, ValueError), (2, AssertionError), (9, IndexError)):
+        with pytest.raises(error):
+            gradient(wave(4), k)
+
+
+def test_both_sides_of_a_branch_may_raise_under_a_derivative():
+    def fails(x):
+        if x[0] > 0:
+            raise ValueError("positive")
+        raise KeyError("negative")
+
+    gradient = zy.grad(fails, backend="interpreter")
+    for sign, error in ((1, ValueError), (-1, KeyError)):
+        with pytest.raises(error):
+            gradient(sign * wave(4))

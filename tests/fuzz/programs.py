@@ -43,7 +43,7 @@ class Statements(Expressions):
         self.module.budget -= 1
         rules = [self.write_element, self.write_element, self.write_slice, self.write_slice, self.write_slice]
         rules += [self.write_selection, self.set_float, self.set_float, self.set_int, self.name_view, self.name_array]
-        rules += [self.rebind, self.swap, self.append, self.resize, self.call]
+        rules += [self.rebind, self.swap, self.append, self.resize, self.move_row, self.call]
         if self.nesting:
             rules += [self.leave, self.leave]
         if self._may_nest():
@@ -111,6 +111,11 @@ class Statements(Expressions):
         name, shape = self._fixed_part()
         return self._define("view", shape, self.view(constants(shape), [name]))
 
+    def move_row(self):
+        if "row" not in self.scope.arrays:
+            return None
+        return [f"row = B[{self.index(self.scope.arrays['B'][0])}]"]
+
     def name_array(self):
         shape = self._fixed_part()[1]
         return self._define("own", shape, self._fresh(shape))
@@ -144,6 +149,8 @@ class Statements(Expressions):
             return None
         name = self.pick(*self.scope.lists)
         shape = self.scope.lists[name]
+        if self.one_in(4):
+            return [f"if len({name}) > 1:", f"    t = np.mean({name}.pop({self.pick('', '0')}))"]
         # The items of a list that grows must have a shape that is known outside the loop.
         return [f"{name}.append({f'({self._fresh(shape)}).reshape({shape})' if shape else self.scalar(1)})"]
 
@@ -327,6 +334,9 @@ def _write(choices, size):
         scope.lists["items"] = choices.pick((), shapes["y"])
         body.append(f"items = [{'y.copy()' if scope.lists['items'] else 'y[0]'}]")
         returned.append("np.array(items)")
+    if choices.one_in(4):
+        scope.arrays["row"] = (columns,)
+        body.append("row = B[0]")
     if choices.one_in(4):
         scope.has_pool = True
         body.append("pool = np.sin(y)")

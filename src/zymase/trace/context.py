@@ -47,6 +47,10 @@ class Retrace(BaseException):
     """Starts the trace again, with new hints. User code must not be able to catch it."""
 
 
+class Raised(Exception):
+    """The path being traced always raises, and the check that does so has been emitted."""
+
+
 class Refusal(ZymaseError):
     """Zymase cannot compile something that plain Python could run."""
 

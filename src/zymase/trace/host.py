@@ -11,9 +11,8 @@ from zymase.ir import ops
 from zymase.ir.builder import current
 from zymase.ir.core import Data, Type, Value, as_extent
 from zymase.trace.containers import adopt, kind_of, map_leaves, nodes
-from zymase.trace.context import Poison, refuse
-from zymase.trace.flow.branches import Raised
-from zymase.trace.flow.forms import Maybe
+from zymase.trace.context import Poison, Raised, refuse
+from zymase.trace.flow.join import Maybe
 from zymase.trace.immutable import is_immutable, is_steady
 from zymase.trace.lists import GrowingList, Rows, plain
 from zymase.trace.values import Array, Scalar, Traced, Transient, scalar
@@ -79,7 +78,7 @@ def _snapshot(tree: Any) -> Any:
         if isinstance(leaf, GrowingList):
             return _snapshot(plain(leaf))
         if isinstance(leaf, Rows):
-            return _Spliced(_python_items if leaf.python else list, (leaf.array().copy(),), {})
+            return _Spliced(leaf.unpacker(), (leaf.stored().copy(),), {})
         if isinstance(leaf, Maybe):
             return Deferred(_if_present, (scalar(leaf.present), _snapshot(leaf.value)), {})
         if isinstance(leaf, MappingView):
@@ -93,10 +92,6 @@ def _snapshot(tree: Any) -> Any:
 
 class _Spliced(Deferred):
     """The one item of a list that has grown at run time. Its result is all of that list's items."""
-
-
-def _python_items(array: Data) -> Any:
-    return array.tolist()
 
 
 def _if_present(present: bool, value: Any) -> Any:

@@ -2,19 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import GROWING, DType, Extent, Type, Value
+from zymase.ir.core import GROWING, Data, DType, Extent, Type, Value
 from zymase.ir.ops import Span
 from zymase.trace.context import Poison, Remedy, Site
 from zymase.trace.layout import packed
 from zymase.trace.values import Array, Base, scalar
 from zymase.trace.views import Strided
+
+
+class Field(NamedTuple):
+    """An array or a number in a list. Only a number can be a `python` one."""
+
+    type: Type
+    python: bool = False
+
+
+class Record(NamedTuple):
+    """A tuple in a list, whose `fields` have constant shapes. Its row holds their elements end to end."""
+
+    cls: type
+    fields: tuple[Field, ...]
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [field.type.static_size or 0 for field in self.fields]
+
+    @property
+    def spans(self) -> list[Span]:
+        return list(map(Span, itertools.accumulate(self._sizes, initial=0), self._sizes, itertools.repeat(1)))
+
+    @property
+    def row(self) -> Type:
+        return Type(np.result_type(*(field.type.dtype for field in self.fields)), (sum(self._sizes),))
+
+    def unpacked(self, row: Data) -> tuple[Any, ...]:
+        """Make the plain tuple from a row that a run has given."""
+
+        def part(field: Field, span: Span) -> Any:
+            dtype, elements = field.type.dtype, row[ops.numpy_key([span])]
+            array = (elements if dtype.kind == "c" else elements.real).astype(dtype).reshape(field.type.static_shape)
+            return array.item() if field.python else array[()]
+
+        return tuple.__new__(self.cls, map(part, self.fields, self.spans))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,29 +66,61 @@ class Rows:
     length: Extent
     python: bool
     site: Site
+    record: Record | None = None
 
-    def array(self) -> Array:
+    def stored(self) -> Array:
         shape = (self.length, *self.row.shape)
         step = Strided(ops.whole(shape), tuple(range(len(shape))), shape)
         return Array(self.base, (step,), shape, self.row.dtype, packed(shape))
 
+    def array(self) -> Array:
+        """Return what `np.asarray` makes of the list."""
+        if self.record is None:
+            return self.stored()
+        shape, *others = {field.type.shape for field in self.record.fields}
+        if others:
+            self.cannot("become an array, as the parts of its tuples differ in shape").refuse()
+        return self.stored().reshaped((self.length, len(self.record.fields), *shape))
+
     def item(self, position: Extent) -> Any:
-        array = self.array()
-        item = array.window(build.along(array.extents, 0, Span(position)))
-        if not item.extents:
-            return scalar(item.read(), python=self.python)
+        stored = self.stored()
+        row = stored.window(build.along(stored.extents, 0, Span(position))).read()
+        if self.record is None:
+            return self._wrapped(row, Field(self.row, self.python))
+        parts = (build.read(row, (span,)) for span in self.record.spans)
+        return tuple.__new__(self.record.cls, map(self._wrapped, parts, self.record.fields))
+
+    def _wrapped(self, elements: Value, field: Field) -> Any:
+        value = build.convert(build.reshape(elements, field.type.shape), field.type.dtype)
+        if not value.shape:
+            return scalar(value, python=field.python)
         # The list may hold this very array more than once, so a write to it poisons the list.
-        copy = Array(Base(item.read()), (), item.extents, item.dtype, None)
+        copy = Array(Base(value), (), value.shape, value.dtype, None)
         copy.base.may_be(self.base.with_doubles(), self.site)
         return copy
 
+    def unpacker(self) -> Callable[[Data], list[Any]]:
+        """Return the function that makes the plain items from what a run has stored."""
+        record, python = self.record, self.python
+        return lambda stored: list(map(record.unpacked, stored) if record else stored.tolist() if python else stored)
+
+    def holding(self, stored: Value) -> Rows:
+        """Make a list of some of this one's items, which may have been converted."""
+        row = Type(stored.dtype, self.row.shape)
+        base = Base(build.emit(ops.APPEND, build.zeros(Type(row.dtype, (GROWING, *row.shape))), stored))
+        base.may_be(self.base.with_doubles() if row.shape else (), self.site)
+        return replace(self, base=base, row=row, length=stored.shape[0])
+
     def promoted(self, dtype: DType, *, python: bool) -> Rows:
-        """Make room in a list of numbers for one of another type."""
-        row, base = Type(np.result_type(dtype, self.row.dtype), self.row.shape), self.base
-        if row != self.row:
-            empty = build.zeros(Type(row.dtype, (GROWING, *row.shape)))
-            base = Base(build.emit(ops.APPEND, empty, build.convert(self.array().read(), row.dtype)))
-        return replace(self, base=base, row=row, python=python and self.python)
+        """Make room for numbers of another type."""
+        dtype = np.result_type(dtype, self.row.dtype)
+        rows = self if dtype == self.row.dtype else self.holding(build.convert(self.stored().read(), dtype))
+        return replace(rows, python=python and self.python)
+
+    def without(self, position: Extent) -> Rows:
+        stored, after = self.stored().read(), build.total(position, 1)
+        spans = Span(0, position, 1), Span(after, build.difference(self.length, after), 1)
+        return self.holding(build.concatenate([build.read(stored, build.along(stored.shape, 0, x)) for x in spans]))
 
     def appended(self, row: Value, sources: Iterable[Base]) -> Rows:
         base = Base(build.push(self.base.value(), row))

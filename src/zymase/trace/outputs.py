@@ -11,7 +11,8 @@ from zymase.ir.core import Data, Value
 from zymase.trace import containers, host
 from zymase.trace.containers import Contents, Extra, kind_of
 from zymase.trace.context import Poison, refuse, trace
-from zymase.trace.flow.forms import Maybe, identical
+from zymase.trace.flow.forms import identical
+from zymase.trace.flow.join import Maybe
 from zymase.trace.immutable import is_immutable
 from zymase.trace.inputs import Inputs, Source
 from zymase.trace.journal import UNBOUND
@@ -132,8 +133,8 @@ class Outputs:
 
     def _contents(self, container: Any) -> Callable[[Call], Contents]:
         if rows := rows_of(container):
-            slot, as_python = self._slot(rows.array().read()), rows.python
-            return lambda call: Contents(None, tuple(call.results[slot].tolist() if as_python else call.results[slot]))
+            slot, unpack = self._slot(rows.stored().read()), rows.unpacker()
+            return lambda call: Contents(None, tuple(unpack(call.results[slot])))
         kind = kind_of(type(container))
         assert kind
         keys, items = kind.open(container)

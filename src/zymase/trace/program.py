@@ -11,8 +11,8 @@ import numpy as np
 import zymase.trace.library  # noqa: F401
 from zymase.errors import located
 from zymase.ir.core import Block, Data, Effect
-from zymase.trace.context import Hints, Retrace, Trace, refusal
-from zymase.trace.flow.branches import Raised, raise_at_run_time
+from zymase.trace.context import Hints, Raised, Retrace, Trace, refusal
+from zymase.trace.flow.branches import raise_at_run_time
 from zymase.trace.host import LIVE_OBJECTS
 from zymase.trace.inputs import Inputs, Source
 from zymase.trace.outputs import Call, Outputs, Recipe

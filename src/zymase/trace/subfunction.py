@@ -13,7 +13,8 @@ from zymase.ir.core import Block, Constant, Extent, Type, Value, as_extent, now
 from zymase.trace import containers
 from zymase.trace.containers import adopt, map_leaves
 from zymase.trace.context import Poison, refuse, store, trace
-from zymase.trace.flow.forms import Maybe
+from zymase.trace.flow.join import Maybe
+from zymase.trace.host import Deferred
 from zymase.trace.journal import Cell
 from zymase.trace.lists import Rows, plain
 from zymase.trace.operands import dtype_of, is_scalar, python_type, value_of
@@ -122,13 +123,15 @@ class _Attempt:
         return copy
 
     def _leaf(self, leaf: Any) -> Any:
-        self.operands.append(value_of(leaf))
+        if isinstance(leaf, Array) and any(other.base is leaf.base for other in self.marked_in_place):
+            refuse("two differentiated arrays share memory that the function writes; pass a copy of one")
+        builder = trace().builder
+        with builder.within(builder.scopes[:-1]):
+            self.operands.append(value_of(leaf))
         self.params.append(param := Value(self.operands[-1].type))
         if not isinstance(leaf, Array):
             twin: Any = Scalar(param, python=bool(python_type(leaf)))
         elif leaf.base in self.written:
-            if any(other.base is leaf.base for other in self.marked_in_place):
-                refuse("two differentiated arrays share memory that the function writes; pass a copy of one")
             self.marked_in_place.append(leaf)
             replace(leaf, writable=True).write(param)
             return leaf
@@ -203,11 +206,11 @@ class _Attempt:
                     row=Type(x.row.dtype, tuple(map(extent, x.row.shape))),
                     length=extent(x.length),
                 )
-            return (
-                Maybe(move(x.present), map_leaves(leaf, x.value, in_place=True), x.absent)
-                if isinstance(x, Maybe)
-                else x
-            )
+            if isinstance(x, Maybe):
+                return Maybe(move(x.present), map_leaves(leaf, x.value, in_place=True), x.absent)
+            if isinstance(x, Deferred) and vars(x)["born"] > self.opened:
+                return type(x)(x.function, *map_leaves(leaf, (x.args, x.kwargs)))
+            return x
 
         variables = [cell for cell in cells if not isinstance(cell, Base | containers.ContainerCell)]
         changed = [cell.container for cell in cells if isinstance(cell, containers.ContainerCell)]

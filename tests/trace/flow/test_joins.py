@@ -172,6 +172,18 @@ def test_short_loop_that_halves_an_array_keeps_constant_shapes():
     assert_like_numpy(levels, (wave(16),))
 
 
+def test_status_string_that_the_data_decides():
+    def search(x):
+        status = "exhausted"
+        for item in x:
+            if item > 1:
+                status = "found" if item < 2 else "diverged"
+                break
+        return status, status == "found", status in ("diverged", "absent"), f"it was {status}", isinstance(status, str)
+
+    assert_like_numpy(search, *((scale * wave(MANY),) for scale in (1, 1.5, 9)))
+
+
 def test_containers_join_item_by_item():
     def state(x):
         best = {"at": -1, "pair": (x[:2] * 0, 0.0)}

@@ -116,6 +116,31 @@ def test_array_that_a_loop_sometimes_replaces_can_be_written():
     assert_like_numpy(restart, (wave(20),), (-wave(20),))
 
 
+def test_view_that_moves_along_its_base_stays_a_view():
+    def march(U):
+        previous = U[0]
+        for i in range(1, len(U)):
+            U[i] = 0.5 * U[i] + np.sin(previous[::-1]) / 3
+            previous[0] = U[i, 1]
+            previous = U[i]
+        return previous
+
+    assert_like_numpy(march, (wave(MANY + 1, 3),))
+    assert_right_derivatives(lambda U: march(U) @ U[2], (wave(5, 3),))
+
+
+def test_row_that_the_data_chooses_can_be_written():
+    def pivot(A):
+        best = A[0, 1:]
+        for row in A:
+            if row[1] > best[0]:
+                best = row[1:]
+        best *= 2
+        return A[:, 1].sum()
+
+    assert_like_numpy(pivot, (wave(6, 3),), (-wave(6, 3),))
+
+
 def test_refusal_keeps_its_cause_when_unrolling_fails():
     def nested(a, b):
         k = 0

@@ -2,34 +2,29 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from zymase.errors import CompilerBug
+from zymase.errors import CompilerBug, duplicate
 from zymase.ir import build, ops
 from zymase.ir.builder import Scope
 from zymase.ir.core import Block, Value, constant
 from zymase.trace.concrete import concrete, dependence
-from zymase.trace.context import Refusal, Remedy, Site, store, trace
+from zymase.trace.context import Raised, Refusal, Remedy, Site, store, trace
 from zymase.trace.flow.crossing import Crossing, ResultCell
 from zymase.trace.journal import Changes
 from zymase.trace.values import Scalar
 
 
-class Raised(Exception):
-    """The path being traced always raises, and the check that does so has been emitted."""
-
-
 def raise_at_run_time(error: Exception) -> None:
     """Emit an error that tracing ran into, for the runs that get this far."""
-    if isinstance(error, Refusal | CompilerBug | MemoryError):
+    if isinstance(error, Refusal | CompilerBug | MemoryError | RecursionError):
         raise error
     if not isinstance(error, Raised):
         error.__traceback__ = None
-        build.check(constant(False), lambda: copy.copy(error))
+        build.check(constant(False), lambda: duplicate(error))
 
 
 @dataclass

@@ -13,22 +13,15 @@ from zymase.ir.core import BOOL, Type, Value, constant
 from zymase.trace import containers
 from zymase.trace.containers import Contents, kind_of
 from zymase.trace.context import Poison, Remedy, trace
-from zymase.trace.flow.join import Broken, Form, Join
-from zymase.trace.flow.numeric_forms import ArrayForm, Growing, Number, Whole
+from zymase.trace.flow.growing import Growing, Item, item_of, record_of
+from zymase.trace.flow.join import Broken, Form, Join, Maybe
+from zymase.trace.flow.numeric_forms import ArrayForm, Number, Sliding, Whole
+from zymase.trace.flow.words import Word, Words
 from zymase.trace.journal import UNBOUND
-from zymase.trace.lists import plain, rows_of
+from zymase.trace.lists import Field, plain, rows_of
 from zymase.trace.operands import is_scalar
 from zymase.trace.values import Array, Traced, Transient
 from zymase.trace.views import run_time_numbers
-
-
-@dataclass(frozen=True)
-class Maybe:
-    """`value` where `present` is true, and otherwise `absent`, which is None or `UNBOUND`."""
-
-    present: Value
-    value: Any
-    absent: Any
 
 
 def widen(form: Form | None, value: Any, join: Join) -> Form:
@@ -105,10 +98,12 @@ def _open(value: Any, join: Join) -> Form:
     if is_scalar(value):
         return Number.of(value)
     if isinstance(value, Array):
-        return ArrayForm.of(value, join)
+        return Sliding.of(value, join) or ArrayForm.of(value, join)
+    if isinstance(value, Word) or (type(value) is str and join.elastic):
+        return Words().widen(value, join)
     if isinstance(value, Contents):
         if value.keys is None and rows_of(list(value.items)):
-            return Growing.of(value.items, join)
+            return Growing.of([item_of(value.items[0])], join)
         return Items(value.keys, tuple(form_of(item, join) for item in value.items))
     if kind := kind_of(value.__class__):
         _freeze(value, join)
@@ -153,8 +148,7 @@ class Items(Form):
             return self if containers.same_items(forms, self.forms) else Items(keys, forms)
         if keys is not None:
             return join.broken("has entries that depend on the data; create them all beforehand")
-        earlier = (form.value if isinstance(form, Same) else form for form in self.forms)
-        return Growing.of([*earlier, *items], join).widen(value, join)
+        return Growing.of([*map(_as_item, self.forms), *map(item_of, items)], join).widen(value, join)
 
     def types(self) -> list[Type]:
         return [type for form in self.forms for type in form.types()]
@@ -164,6 +158,20 @@ class Items(Form):
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
         return Contents(self.keys, tuple(form.build(values, join) for form in self.forms))
+
+
+def _as_item(form: Form) -> Item:
+    """Return the type that the values of a form have as items of a list that grows."""
+    match form:
+        case Same(value) | Sliding(value):
+            return item_of(value)
+        case Number(dtype, python):
+            return Field(Type(dtype), python)
+        case ArrayForm() if form.type:
+            return Field(form.type)
+        case Container(cls, Items(_, forms)):
+            return record_of(cls, list(map(_as_item, forms)))
+    return None
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,11 +16,21 @@ from zymase.trace.operands import is_scalar
 from zymase.trace.values import Array, Base
 
 
+@dataclass(frozen=True)
+class Maybe:
+    """`value` where `present` is true, and otherwise `absent`, which is None or `UNBOUND`."""
+
+    present: Value
+    value: Any
+    absent: Any
+
+
 @dataclass
 class Join:
     """A join that opened at the time `opened`. `remedies` are for values that cannot cross it.
 
-    Two different constant shapes may meet only if the join is `elastic`; it is better to tell them apart.
+    Different constant shapes or strings may meet only if the join is `elastic`, since more can be done with
+    them if the paths are traced apart.
     """
 
     site: Site

@@ -1,23 +1,20 @@
-"""The forms of numbers, of arrays, and of lists of them whose length differs from path to path."""
+"""The forms of numbers and of arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from zymase.ir import build, ops
-from zymase.ir.core import GROWING, INDEX, Constant, DType, Extent, Type, Value, as_extent, as_value, constant
+from zymase.ir.core import GROWING, INDEX, Constant, DType, Extent, Type, Value, as_value
 from zymase.ir.ops import Span
-from zymase.trace.containers import Contents
 from zymase.trace.context import Poison, store
 from zymase.trace.flow.join import Broken, Form, Join, describe
 from zymase.trace.layout import Layout
-from zymase.trace.lists import Rows, rows_of
 from zymase.trace.operands import dtype_of, is_scalar, python_type, result_dtype, value_of
 from zymase.trace.values import Array, Base, Scalar, scalar
+from zymase.trace.views import Strided, run_time_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,65 +157,54 @@ class ArrayForm(Form):
         return Array(base, (), shape, self.dtype, self.layout, self.writable)
 
 
-def _as_row(item: Any) -> tuple[Type | None, bool]:
-    """Return the type of a list's item, or of its form, and whether it is a Python number."""
-    if isinstance(item, Rows):
-        return item.row, item.python
-    if isinstance(item, Array):
-        return Type(item.dtype, item.extents), False
-    if isinstance(item, ArrayForm):
-        return item.type, False
-    number = Number.of(item) if is_scalar(item) else item
-    return (Type(number.dtype), number.python) if isinstance(number, Number) else (None, False)
-
-
 @dataclass(frozen=True, eq=False)
-class Growing(Form):
-    """The contents of a list whose length differs. Each item is a `row`."""
+class Sliding(Form):
+    """Windows on one base that are `like` each other but for where they start. They stay views of that base.
 
-    row: Type
-    python: bool
+    Only the starts on the `moving` axes cross, so no element is copied and later writes are seen both ways.
+    """
+
+    like: Array
+    moving: frozenset[int]
 
     @staticmethod
-    def of(items: Iterable[Any], join: Join) -> Form:
-        """Cover some items, or forms of items, of which there is at least one."""
-        rows, pythons = zip(*map(_as_row, items), strict=True)
-        if all(row and not row.shape for row in rows):
-            return Growing(Type(np.result_type(*{row.dtype for row in rows})), all(pythons))
-        if len(set(rows)) > 1 or not rows[0] or not all(map(join.sees, rows[0].shape)):
-            return join.broken(
-                "has a length that depends on the data, so its items must be numbers, or arrays of one shape"
-            )
-        return Growing(rows[0], python=False)
+    def of(array: Array, join: Join) -> Sliding | None:
+        is_window = len(array.steps) == 1 and isinstance(array.steps[0], Strided) and type(array) is Array
+        if not (
+            is_window and array.base.born < join.opened and all(map(join.sees, run_time_numbers(_at(array, {}).steps)))
+        ):
+            return None
+        return Sliding(array, frozenset(axis for axis, start in _starts(array).items() if not join.sees(start)))
 
     def widen(self, value: Any, join: Join) -> Form:
-        for item in value.items:
-            if isinstance(item, Rows | Array) and isinstance(item.base.content, Poison):
-                return Broken(item.base.content)
-        mine = (
-            ArrayForm(*self.row, None, writable=True, origins=None)
-            if self.row.shape
-            else Number(self.row.dtype, self.python)
-        )
-        wider = Growing.of([mine, *value.items], join)
-        return self if vars(wider) == vars(self) else wider
+        other = Sliding.of(value, join) if isinstance(value, Array) else None
+        if other is None or vars(_at(value, {})) != vars(_at(self.like, {})):
+            return ArrayForm.of(self.like, join).widen(value, join)
+        moved = {axis for axis, _ in _starts(value).items() - _starts(self.like).items()}
+        return self if moved <= self.moving else Sliding(self.like, self.moving | moved)
 
     def types(self) -> list[Type]:
-        return [Type(self.row.dtype, (GROWING, *self.row.shape)), Type(INDEX)]
+        return [Type(INDEX)] * len(self.moving)
 
     def flatten(self, value: Any, join: Join) -> list[Value]:
-        type, rows = self.types()[0], rows_of(list(value.items))
-        if rows:
-            join.arrived[self] = rows.base
-            return [rows.promoted(type.dtype, python=self.python).base.value(), as_value(rows.length)]
-        # Stands for every array in the list, which a write to any of them would change.
-        join.arrived[self] = holder = Base(constant(0))
-        array = build.zeros(type)
-        for item in value.items:
-            array = build.push(array, value_of(item, type.dtype))
-            holder.may_be(item.base.with_doubles() if isinstance(item, Array) else (), join.site)
-        return [array, as_value(len(value.items))]
+        return [as_value(_starts(value)[axis]) for axis in sorted(self.moving)]
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
-        base = join.built[self] = Base(next(values))
-        return Contents(None, (Rows(base, self.row, as_extent(next(values)), self.python, join.site),))
+        return _at(self.like, _starts(self.like) | {axis: next(values) for axis in sorted(self.moving)})
+
+
+def _window(view: Array) -> Strided:
+    (step,) = view.steps
+    assert isinstance(step, Strided)
+    return step
+
+
+def _starts(view: Array) -> dict[int, Extent]:
+    return {axis: span.start for axis, span in enumerate(_window(view).window)}
+
+
+def _at(view: Array, starts: dict[int, Extent]) -> Array:
+    """Move a window. A start that is not given is zero."""
+    step = _window(view)
+    spans = tuple(span._replace(start=starts.get(axis, 0)) for axis, span in enumerate(step.window))
+    return replace(view, steps=(replace(step, window=spans),))

@@ -12,7 +12,7 @@ from typing import Any
 from zymase.trace.containers import adopt
 from zymase.trace.context import refuse, store, trace
 from zymase.trace.flow import loops
-from zymase.trace.flow.forms import Maybe
+from zymase.trace.flow.join import Maybe
 from zymase.trace.journal import UNBOUND
 from zymase.trace.lists import plain
 from zymase.trace.python.frames import Frame, names_in

@@ -13,7 +13,7 @@ from zymase.trace.containers import adopt
 from zymase.trace.context import refuse, store, trace
 from zymase.trace.flow import loops
 from zymase.trace.flow.branches import branch, choose
-from zymase.trace.flow.forms import Maybe
+from zymase.trace.flow.join import Maybe
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.lists import plain
 from zymase.trace.python import attributes, calls, closures, objects

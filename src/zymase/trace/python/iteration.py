@@ -16,11 +16,11 @@ import numpy as np
 from zymase.ir import build
 from zymase.ir.core import Extent, as_extent
 from zymase.trace import containers
-from zymase.trace.context import Poison, Remedy, Site, refuse, store, trace
+from zymase.trace.context import Poison, Site, refuse, store, trace
 from zymase.trace.flow import loops
+from zymase.trace.flow.growing import appended
 from zymase.trace.journal import Cell
 from zymase.trace.lists import GrowingList, Rows, plain, rows_of
-from zymase.trace.operands import dtype_of, is_scalar, python_type, value_of
 from zymase.trace.python.optional import storable, usable
 from zymase.trace.table import dispatch
 from zymase.trace.values import Array, Transient, python_int
@@ -188,19 +188,10 @@ def _live_items(items: list[Any]) -> Iterator[Any]:
 
 def append(items: list[Any], item: Any) -> None:
     with containers.changing(items):
-        rows = rows_of(items)
-        if rows is None:
+        if rows := rows_of(items):
+            items[0] = appended(rows, usable(item))
+        else:
             items.append(storable(item))
-            return
-        fits = is_scalar(item) or isinstance(item, Array)
-        row = value_of(item) if fits else None
-        if row and is_scalar(item) and not rows.row.shape:
-            items[0] = rows = rows.promoted(dtype_of(item), python=bool(python_type(item)))
-            row = value_of(item, rows.row.dtype)
-        if row is None or row.type != rows.row:
-            reason = "the items of a list that grows in a loop must have one type and shape; use a list for each"
-            Poison(reason, rows.site, (Remedy.STATIC,)).refuse()
-        items[0] = rows.appended(row, item.base.with_doubles() if isinstance(item, Array) else ())
 
 
 def extend(site: Site, items: list[Any], iterable: Any) -> None:

@@ -14,8 +14,9 @@ from zymase.trace import host, operands
 from zymase.trace.concrete import concrete
 from zymase.trace.containers import changing, kind_of, leaves
 from zymase.trace.context import refuse, trace
+from zymase.trace.flow import words
 from zymase.trace.flow.branches import choose
-from zymase.trace.flow.forms import Maybe
+from zymase.trace.flow.join import Maybe
 from zymase.trace.immutable import is_immutable
 from zymase.trace.lists import GrowingList, plain, rows_of
 from zymase.trace.python import attributes, calls, pure, sequences
@@ -139,6 +140,8 @@ def operate(name: str, *args: Any) -> Any:
     if (result := _by_special_method(name, args)) is not NotImplemented:
         return result
     function, basic = getattr(operator, f"__{name}__"), _IN_PLACE.get(name, name)
+    if name in _MIRRORED and all(map(words.is_word, args)):
+        return words.compare(name, *args)
     if basic in ("add", "mul", "mod") and isinstance(args[0], str | host.Text):
         return host.text(function, *args)
     if any(isinstance(x, list | tuple | GrowingList) for x in args):

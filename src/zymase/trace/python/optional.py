@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from zymase.trace.context import Poison, Refusal, require
-from zymase.trace.flow.forms import Maybe
+from zymase.trace.flow.join import Maybe
 from zymase.trace.journal import UNBOUND
 from zymase.trace.lists import GrowingList, plain, rows_of
 

@@ -82,9 +82,7 @@ def get_item(sequence: Any, key: Any) -> Any:
     if rows := rows_of(sequence):
         if not isinstance(key, slice):
             return rows.item(_position(key, rows.length))
-        part = _rows(rows.array()[key].read(), rows.site, python=rows.python)
-        part.base.may_be(rows.base.with_doubles() if rows.row.shape else (), rows.site)
-        return adopt([part])
+        return adopt([rows.holding(rows.stored()[key].read())])
     if not isinstance(key, Scalar):
         return adopt(sequence[key])
     if _varies(key):
@@ -103,6 +101,16 @@ def _chosen(sequence: Any, position: Value, first: int) -> Any:
     found = scalar(build.eq(position, first), python=True)
     site = trace().site(("item", trace().builder.position, first))
     return choose(site, found, lambda: sequence[first], lambda: _chosen(sequence, position, first + 1))
+
+
+def pop(owner: list[Any] | GrowingList, key: Any = -1, /) -> Any:
+    items = plain(owner)
+    with changing(items):
+        if not (rows := rows_of(items)):
+            return items.pop(key)
+        position = _position(key, rows.length)
+        items[0] = rows.without(position)
+        return rows.item(position)
 
 
 def set_item(owner: list[Any] | GrowingList, key: Any, value: Any) -> None:

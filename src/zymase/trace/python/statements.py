@@ -16,9 +16,9 @@ from zymase.errors import CompilerBug
 from zymase.ir import build, ops
 from zymase.ir.core import Block, Effect, Op
 from zymase.trace import host
-from zymase.trace.context import Refusal, refuse, store, trace
+from zymase.trace.context import Raised, Refusal, refuse, store, trace
 from zymase.trace.flow import loops
-from zymase.trace.flow.branches import Raised, branch, choose
+from zymase.trace.flow.branches import branch, choose
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.operands import value_of
 from zymase.trace.python import attributes, calls, objects

@@ -58,6 +58,7 @@ implements(dict.fromkeys)(lambda keys, value=None, /: _dict([(key, value) for ke
 implements(dict.__getitem__)(objects.get_entry)
 implements(list.append)(takes_optional(lambda items, item, /: append(plain(items), item)))
 implements(list.extend)(lambda items, iterable, /: extend(objects.here("extend"), plain(items), iterable))
+implements(list.pop)(sequences.pop)
 implements(list.copy)(lambda items, /: collect(objects.here("copy"), items))
 implements(operator.delitem)(objects.delete_item)
 

@@ -12,7 +12,7 @@ from zymase.ir import build
 from zymase.trace.context import require, store, trace
 from zymase.trace.flow.branches import choose
 from zymase.trace.flow.crossing import ResultCell
-from zymase.trace.flow.forms import Maybe
+from zymase.trace.flow.join import Maybe
 from zymase.trace.flow.loops import Body
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.library.builtins.iterators import mapped

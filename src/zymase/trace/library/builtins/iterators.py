@@ -16,7 +16,7 @@ from zymase.ir.core import Extent, as_value
 from zymase.trace.context import refuse, require, store
 from zymase.trace.flow.branches import choose
 from zymase.trace.flow.crossing import ResultCell
-from zymase.trace.flow.forms import Maybe
+from zymase.trace.flow.join import Maybe
 from zymase.trace.flow.loops import Body
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.library import indexing

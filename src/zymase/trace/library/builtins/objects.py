@@ -15,7 +15,8 @@ import numpy as np
 from zymase.trace import containers, host
 from zymase.trace.context import refuse
 from zymase.trace.flow.branches import choose
-from zymase.trace.flow.forms import Maybe
+from zymase.trace.flow.join import Maybe
+from zymase.trace.flow.words import Word
 from zymase.trace.immutable import is_immutable
 from zymase.trace.journal import UNBOUND
 from zymase.trace.lists import GrowingList, Rows, plain
@@ -35,6 +36,7 @@ _STAND_INS: dict[type, type] = {
     Closure: types.FunctionType,
     OneShot: types.GeneratorType,
     host.Text: str,
+    Word: str,
 }
 
 
