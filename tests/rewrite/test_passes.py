@@ -70,6 +70,21 @@ def test_the_root_of_minus_infinity_is_numpys():
     assert_like_numpy(lambda x: (x**0.5, x[0] ** 0.5, x[1] ** 0.5), (np.array([-np.inf, 2.0]),))
 
 
+def test_a_while_loop_that_counts_becomes_a_for():
+    def walk(x, n):
+        i, j = 1, n
+        while i < n:
+            x[i] += x[i - 1]
+            i += 3
+        while j >= 2:
+            j -= 2
+            x[j] *= 0.5
+        return i, j
+
+    assert count(native_ir(zy.jit(walk), wave(12), 12), ops.WHILE) == 0
+    assert_like_numpy(walk, *[(wave(12), n) for n in range(-2, 13)])
+
+
 def test_a_crash_names_its_pass():
     with pytest.raises(CompilerBug, match="'broken'"):
         run_pass("broken", lambda: 1 / 0)

@@ -24,6 +24,13 @@ def positive(k):
     return build.lt(0, k)
 
 
+def count_by_twos(x, stop):
+    def step(i, go, y):
+        return [build.lt(mul(add(i, 1), 2), stop), mul(y, x)]
+
+    return build.loop(ops.NO_LIMIT, [build.lt(0, stop), x], step, ops.WHILE)
+
+
 # For each pattern, IR that it must change, of a 3x4 float array `x` and an integer `k`.
 EXAMPLES = {
     "fold_constants": lambda x, k: build.exp(constant(wave(3))),
@@ -67,6 +74,7 @@ EXAMPLES = {
     "update_to_accumulate": lambda x, k: [update(x, f(read(x, ROW), 2), ROW) for f in (add, build.sub)],
     "loop_of_at_most_one_trip": lambda x, k: [build.loop(n, [x], lambda i, y: [mul(y, x)])[0] for n in (-1, 1)],
     "while_to_for": lambda x, k: build.loop(k, [constant(True), x], lambda i, go, y: [go, mul(y, x)], ops.WHILE),
+    "count_trips_of_while": lambda x, k: count_by_twos(x, build.minimum(build.maximum(k, -9), 9)),
     "carry_in_closed_form": lambda x, k: build.loop(k, [x, k], lambda i, y, n: [y, add(n, 3)]),
     "same_result_on_both_sides": lambda x, k: build.branch(positive(k), lambda: [x, k], lambda: [x, add(k, 1)]),
     "branch_to_select": lambda x, k: build.branch(positive(k), lambda: [mul(k, k)], lambda: [k]),

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 from zymase.ir import ops
 from zymase.ir.analysis import versions
-from zymase.ir.core import Block, Constant, Extent, Op, Type, Value
+from zymase.ir.core import Block, Constant, Extent, Op, Type, Value, as_extent
 from zymase.llvm import arena, blas
 from zymase.llvm.writer import NULL, Int, Reg, Writer, i64
 from zymase.native import scalars
@@ -188,7 +187,9 @@ class Codegen:
         """Count the rows that an append is sure to add, over the rectangular nest of loops that carries its array."""
         array = op.operands[0]
         counts: list[Extent] = [op.operands[1].shape[0] if op.definition is ops.APPEND else 0]
-        for loop in itertools.takewhile(lambda outer: outer.definition is ops.FOR, reversed(self._enclosing)):
+        for loop in reversed(self._enclosing):
+            if loop.definition is not ops.FOR or as_extent(loop.operands[0]) == ops.NO_LIMIT:
+                break
             body = loop.regions[0]
             first = versions(array, body)[-1]
             is_steady = all(isinstance(n, int | Constant) or n.serial < body.args[0].serial for n in counts)

@@ -38,7 +38,7 @@ WHILE = register(OpDef("while", _infer_while, None, Effect.GUARDED))
 """A `for` that also ends once its first carried value is false. Its last result counts the trips."""
 
 LOOPS = (FOR, WHILE)
-NO_LIMIT = 2**62
+NO_LIMIT = 2**56  # More trips than any run can make, and few enough that a multiple of the counter fits 64 bits.
 
 
 def _infer_if(condition: Value, *, regions: tuple[Block, Block]) -> list[Type]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from zymase.ir import build, ops
 from zymase.ir.builder import current
 from zymase.ir.copier import Copier, inline
-from zymase.ir.core import INDEX, Block, Effect, Extent, Op, Type, Value, as_value
+from zymase.ir.core import INDEX, Block, Effect, Extent, Op, Type, Value, as_value, constant
+from zymase.ir.ranges import Affine
 from zymase.rewrite.matcher import Replacement, pattern
 
 _MOST_SPECULATED_COST = 16
@@ -31,6 +32,32 @@ def while_to_for(op: Op) -> Replacement:
     limit, *initial = op.operands
     results = build.loop(limit, initial, lambda *args: inline(op.regions[0], args))
     return [*results, as_value(build.greatest(limit, 0))]
+
+
+def _slack(condition: Value) -> Affine | None:
+    """Return what is not negative exactly when a comparison of indices holds."""
+    op, form = condition.made_by(ops.LT, ops.LE), current().ranges.form
+    if op is None or op.operands[0].type != Type(INDEX):
+        return None
+    return form(op.operands[1]) - form(op.operands[0]) - int(op.definition is ops.LT)
+
+
+@pattern(ops.WHILE)
+def count_trips_of_while(op: Op) -> Replacement:
+    """Make a `for` of a loop such as `while i < n`, where `i` counts."""
+    body, (limit, enters, *initial) = op.regions[0], op.operands
+    counter, slack, ranges = body.args[0], _slack(body.results[0]), current().ranges
+    step = -slack.terms.get(counter, 0) if slack else 0
+    if slack is None or step <= 0 or any(atom.serial > counter.serial for atom in slack.terms):
+        return None
+    at_entry = slack + (ranges.form(counter) + 1) * step
+    is_same_test = _slack(enters) == at_entry or (build.number_of(enters) and ranges.at_most(0, at_entry))
+    if not (is_same_test and ranges.at_most(at_entry, limit, 1) and ranges.at_most(-ops.NO_LIMIT, at_entry)):
+        return None
+    room = as_value(build.total(at_entry.offset, *((k, atom) for atom, k in at_entry.terms.items())))
+    trips = build.total(room if step == 1 else build.apply(ops.FLOOR_DIV, room, step), 1)
+    results = build.loop(trips, initial, lambda i, *carried: inline(body, [i, constant(True), *carried])[1:])
+    return [constant(False), *results, as_value(build.greatest(trips, 0))]
 
 
 def _stride(op: Op, slot: int) -> int | None:
