@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,10 +20,26 @@ ARENA = Reg("ptr", "%arena")
 
 FAILED = Reg("i32", "1")
 
-# The words of an arena: the callback, the free lists, then the capacity that each growable array reached.
-_FREE_LISTS, _CAPACITIES = 1, 257
-_ALLOCATE, _DISCARD = -1, -2
+# The words of an arena: the callback, its request, argument and answer, the free lists, and then the capacity
+# that each growable array reached.
+_REQUEST, _ARGUMENT, _ANSWER, _FREE_LISTS, _CAPACITIES = 1, 2, 3, 4, 260
+_ALLOCATE, _DISCARD, _PAUSE = -1, -2, -3
 _ALIGNMENT, _PAGE = 64, 4096
+
+# If the callback is cut short, the answer stays zero, which means failure.
+_ASK = f"""
+define internal i64 @ask(ptr %arena, i64 %request, i64 %argument) noinline nounwind {{
+  %request.word = getelementptr i64, ptr %arena, i64 {_REQUEST}
+  %argument.word = getelementptr i64, ptr %arena, i64 {_ARGUMENT}
+  %answer.word = getelementptr i64, ptr %arena, i64 {_ANSWER}
+  store i64 %request, ptr %request.word
+  store i64 %argument, ptr %argument.word
+  store i64 0, ptr %answer.word
+  %callback = load ptr, ptr %arena
+  call void %callback()
+  %answer = load i64, ptr %answer.word
+  ret i64 %answer
+}}"""
 
 # A block's size class is in the word before it, and while it is free, the next free block is before that.
 _ACQUIRE = f"""
@@ -46,8 +62,7 @@ take:
   store ptr %next, ptr %list
   ret ptr %block
 ask:
-  %callback = load ptr, ptr %arena
-  %address = call i64 %callback(i64 {_ALLOCATE}, i64 %class)
+  %address = call i64 @ask(ptr %arena, i64 {_ALLOCATE}, i64 %class)
   %fresh = inttoptr i64 %address to ptr
   ret ptr %fresh
 }}"""
@@ -80,6 +95,7 @@ def acquire(writer: Writer, byte_count: Int) -> Reg:
     """Emit the taking of a block. The function fails if memory runs out."""
     writer.module.declare("llvm.umax.i64", "i64", ["i64", "i64"])
     writer.module.declare("llvm.ctlz.i64", "i64", ["i64", "i1"])
+    writer.module.define("ask", _ASK)
     block = writer.call("ptr", writer.module.define("acquire", _ACQUIRE), ARENA, i64(byte_count))
     with writer.when(writer.binary("icmp eq", block, NULL), rarely=True):
         writer.return_now(FAILED)
@@ -97,33 +113,52 @@ def discard(writer: Writer, block: Reg) -> None:
     ask_python(writer, _DISCARD, block)
 
 
+def pause(writer: Writer) -> None:
+    """Emit a visit to Python, which runs any pending signal handler. The function fails if that raises."""
+    ask_python(writer, _PAUSE, NULL)
+
+
 def capacity_slot(writer: Writer, number: int) -> Reg:
     """Return a word that starts at zero and keeps its value between calls."""
     return writer.offset(ARENA, "i64", _CAPACITIES + number)
 
 
-def ask_python(writer: Writer, request: int, pointer: Reg) -> Reg:
-    """Emit a call of the arena's handler. The result is true if that succeeded."""
-    callback = writer.load("ptr", ARENA)
-    answer = writer.call(
-        "i64", callback.name, i64(request), writer.cast("ptrtoint", pointer, "i64"), attributes="nounwind"
-    )
-    return writer.binary("icmp ne", answer, 0)
+def ask_python(writer: Writer, request: int, pointer: Reg) -> None:
+    """Emit a call of the arena's handler. The function fails if that raises."""
+    ask, argument = writer.module.define("ask", _ASK), writer.cast("ptrtoint", pointer, "i64")
+    answer = writer.call("i64", ask, ARENA, i64(request), argument)
+    with writer.when(writer.binary("icmp eq", answer, 0), rarely=True):
+        writer.return_now(FAILED)
 
 
-_Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+def _serve(arena: Arena) -> Iterator[None]:
+    """Answer one request each time that this is resumed.
+
+    A pending signal raises as soon as Python runs. Unlike a function, a generator can start inside a `try`.
+    """
+    try:
+        while True:
+            yield
+            arena.answer()
+    except GeneratorExit:
+        return
+    except BaseException as error:
+        arena.error = error
+    yield
 
 
 class Arena:
-    """`handler` answers the requests that are not negative. What it raises is kept in `error`."""
+    """`handler` answers the requests that are not negative. Once it has raised an `error`, the arena is spent."""
 
     def __init__(self, capacity_slots: int) -> None:
         self.handler: Callable[[int, int], None] | None = None
         self.error: BaseException | None = None
         self._blocks: dict[int, Any] = {}
-        this = weakref.proxy(self)  # A cycle would keep the blocks until the next collection.
-        self._callback = _Callback(lambda request, word: this._answer(request, word))
-        self._words = (ctypes.c_void_p * (_CAPACITIES + capacity_slots))(ctypes.cast(self._callback, ctypes.c_void_p))
+        server = _serve(weakref.proxy(self))  # A cycle would keep the blocks until the next collection.
+        next(server)
+        self._callback = ctypes.CFUNCTYPE(None)(server.__next__)
+        self._words = (ctypes.c_int64 * (_CAPACITIES + capacity_slots))()
+        self._words[0] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
         self.address = ctypes.addressof(self._words)
 
     def is_at_rest(self) -> bool:
@@ -132,22 +167,16 @@ class Arena:
         for block in self._words[_FREE_LISTS:_CAPACITIES]:
             while block and len(free) <= len(self._blocks):
                 free.append(block)
-                block = ctypes.c_void_p.from_address(block - 16).value
+                block = ctypes.c_int64.from_address(block - 16).value
         return sorted(free) == sorted(self._blocks)
 
-    def _answer(self, request: int, word: int) -> int:
-        try:
-            if request == _ALLOCATE:
-                return self._allocate(word)
-            if request == _DISCARD:
-                self._blocks.pop(word, None)
-            else:
-                assert self.handler
-                self.handler(request, word)
-        except BaseException as error:
-            self.error = error
-            return 0
-        return 1
+    def answer(self) -> None:
+        request, argument = self._words[_REQUEST], self._words[_ARGUMENT]
+        if request == _DISCARD:
+            self._blocks.pop(argument, None)
+        elif request >= 0 and self.handler:
+            self.handler(request, argument)
+        self._words[_ANSWER] = self._allocate(argument) if request == _ALLOCATE else 1
 
     def _allocate(self, size_class: int) -> int:
         size = _class_bytes(size_class)

@@ -54,10 +54,8 @@ class Callouts:
             if value in slots and value not in outputs:
                 memory.store(value.dtype, memory.scalar(value), slots[value])
             writer.store(slots.get(value) or memory.view(value).pointer, writer.offset(table, "ptr", number))
-        succeeded = arena.ask_python(writer, len(self.table), table)
+        arena.ask_python(writer, len(self.table), table)
         self.table.append(Callout(values, action))
-        with writer.when(writer.binary("xor", succeeded, 1), rarely=True):
-            writer.return_now(arena.FAILED)
         memory.registers.update((x, memory.load(x.dtype, slots[x])) for x in outputs if not x.shape)
 
     def run_in_numpy(self, op: Op) -> None:

@@ -13,6 +13,7 @@ from zymase.native import scalars
 from zymase.native.buffers import BufferPlan, Taker
 from zymase.native.callouts import Callouts
 from zymase.native.fusion import goes_to_numpy
+from zymase.native.interrupts import Interrupts
 from zymase.native.kernels import Kernels
 from zymase.native.memory import Buffer, Memory, on_stack
 
@@ -59,6 +60,7 @@ class Codegen:
         self.memory = Memory(writer, plan.lazy)
         self.kernels = Kernels(self.memory)
         self.callouts = Callouts(self.memory)
+        self.interrupts = Interrupts(writer)
         self._enclosing: list[Op] = []
 
     def run_ops(self, block: Block) -> None:
@@ -229,6 +231,7 @@ class Codegen:
             for variable, arg in zip(variables, body.args[1:], strict=True):
                 variable.bind(arg)
             self._region(op, body, variables)
+            self.interrupts.count_trip(op)
         for variable, result in zip(variables, op.results, strict=False):
             variable.bind(result)
         if flag:
