@@ -114,7 +114,7 @@ def located(error: BaseException, position: Position | None) -> ZymaseError:
 def _code_at(file: str, line: int, function: str) -> types.CodeType:
     tree = ast.parse("function()", mode="eval")
     for node in ast.walk(tree):
-        vars(node).update(lineno=line, end_lineno=line, col_offset=-1, end_col_offset=-1)
+        vars(node).update(lineno=1, end_lineno=1, col_offset=-1, end_col_offset=-1)
     return compile(tree, file, "eval").replace(co_name=function, co_qualname=function, co_firstlineno=line)
 
 

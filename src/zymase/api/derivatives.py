@@ -93,6 +93,10 @@ class Gradient(Compiled):
         return (gradient, result[1]) if self._has_aux else gradient
 
 
+def _snapshot(leaf: Any) -> Any:
+    return array_or_scalar(leaf.read()) if isinstance(leaf, Array) else leaf
+
+
 class ForwardProduct(Compiled):
     """Takes the function as its first argument, so that one of these serves every object of a class."""
 
@@ -105,12 +109,13 @@ class ForwardProduct(Compiled):
             tangents
         ):
             refuse("jvp needs primals and tangents as two tuples of the same length")
-        seeds = partners(skeletons(primals, merge_repeats=True), tangents, "tangents").values()
+        found = partners(skeletons(primals, merge_repeats=True), tangents, "tangents")
         # A tangent is read before the call, which may write to it.
-        snapshot = [(array_or_scalar(x.read()) if isinstance(x, Array) else x, path) for x, path in seeds]
+        seeds = {slot.number: (_snapshot(leaf), path) for slot, (leaf, path) in found.items()}
         call = isolate(function, primals, {}, range(len(primals)), lambda result: result)
         inputs = call.operands[len(call.operands) - call.input_count :]
-        given = [conforming(leaf, x.type, path) for (leaf, path), x in zip(snapshot, inputs, strict=True)]
+        # The floats that a partial call holds have no place among the tangents.
+        given = [conforming(*seeds[k], x.type) if k in seeds else build.zeros(x.type) for k, x in enumerate(inputs)]
         values, count = inline(_jvp_of(call, self._options), [*call.operands, *given]), len(call.function.results)
         result = call.finish(values[:count])
         return result, _traced_tree(skeletons([result], merge_repeats=False)[0], values[count:])
@@ -157,7 +162,7 @@ class Pullback(Traceable, containers.PlainObject):
             *partners(self._result, _only(args, kwargs), "the cotangent").values(),
         ]
         for param, (leaf, path) in zip(function.args, leaves, strict=True):
-            copier.new[param] = conforming(leaf, copier.type(param.type), path)
+            copier.new[param] = conforming(leaf, path, copier.type(param.type))
         return _traced_tree(self._arguments, inline(function, copier.all(function.args)))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

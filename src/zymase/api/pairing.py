@@ -86,7 +86,7 @@ def require_fit(dtype: DType | None, shape: Shape, wanted: Type, path: str) -> N
         raise ZymaseError(f"{path} has shape {shape}, but its primal has shape {wanted.shape}")
 
 
-def conforming(leaf: Any, wanted: Type, path: str) -> Value:
+def conforming(leaf: Any, path: str, wanted: Type) -> Value:
     """Read a traced leaf as a value of the wanted type."""
     is_numeric = isinstance(leaf, Array) or is_scalar(leaf)
     require_fit(dtype_of(leaf) if is_numeric else None, getattr(leaf, "extents", ()), wanted, path)

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zymase.trace.context import Poison, Site, refuse, store, trace
+from zymase.trace.immutable import SEALED_CLASS, package_of
 from zymase.trace.journal import Cell
 
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+_HEAP_CLASS = 1 << 9
 
 
 class Contents(NamedTuple):
@@ -143,7 +144,11 @@ def _make_callable(cls: Any, contents: Contents) -> Any:
     function, *bound = contents.items
     if function is None:
         return None
-    return cls(function, *bound) if cls is types.MethodType else cls(function, *bound[0], **bound[1])
+    if cls is types.MethodType:
+        return cls(function, *bound)
+    partial = cls(function)
+    partial.__setstate__((function, *bound, None))  # Unlike the constructor, this keeps the very dict of keywords.
+    return partial
 
 
 _TUPLE = Kind(_open_sequence, lambda cls, contents: tuple.__new__(cls, contents.items))
@@ -174,13 +179,13 @@ class PlainObject:
 
 
 def _is_plain(cls: type) -> bool:
-    if cls.__module__.startswith("zymase."):
+    if package_of(cls) == "zymase":
         return issubclass(cls, PlainObject)
     bases = cls.__mro__[:-1]
-    written_in_python = all(base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE for base in bases)
+    written_in_python = all(base.__flags__ & (_HEAP_CLASS | SEALED_CLASS) == _HEAP_CLASS for base in bases)
     makes_itself = any("__new__" in vars(base) for base in bases)
     # NumPy would read a data frame or a tensor through `__array__`, out of the tracer's sight.
-    hides_array = hasattr(cls, "__array__") and not cls.__module__.startswith("numpy")
+    hides_array = hasattr(cls, "__array__") and package_of(cls) != "numpy"
     is_special = not bases or makes_itself or hides_array or hasattr(cls, "__del__") or issubclass(cls, _OPAQUE_BASES)
     return written_in_python and not is_special
 

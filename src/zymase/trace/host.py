@@ -53,7 +53,7 @@ LIVE_OBJECTS: ContextVar[Sequence[Any]] = ContextVar("live objects")
 def _is_known(tree: Any) -> bool:
     """Tell whether a tree would print the same on every run. One of the user's objects prints as it likes."""
     return all(
-        is_steady(type(node).__module__) or isinstance(node, tuple) if kind_of(type(node)) else is_immutable(node)
+        is_steady(type(node)) or isinstance(node, tuple) if kind_of(type(node)) else is_immutable(node)
         for node in nodes(tree)
     )
 

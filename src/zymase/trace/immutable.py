@@ -5,9 +5,13 @@ from __future__ import annotations
 import decimal
 import enum
 import fractions
+import sys
 import types
 
 import numpy as np
+
+SEALED_CLASS = 1 << 8
+"""The flag of a class that Python code cannot change."""
 
 IMMUTABLE_TYPES = (
     *(int, float, complex, str, bytes, tuple, frozenset, range, slice, type(None), type(...)),
@@ -30,6 +34,14 @@ def is_immutable(x: object) -> bool:
     return isinstance(x, IMMUTABLE_TYPES + NAMED_TYPES)
 
 
-def is_steady(module: str | None) -> bool:
-    """Tell whether a module's names are taken never to be rebound, which spares each call their guards."""
-    return (module or "").partition(".")[0] in _STEADY_PACKAGES
+def package_of(cls: type) -> str:
+    """Name the package that defines a class. One made by `exec` or a factory only claims to be of Python's own."""
+    is_impostor = cls.__module__ in ("builtins", "types", "abc") and not cls.__flags__ & SEALED_CLASS
+    if is_impostor and getattr(sys.modules[cls.__module__], cls.__name__, None) is not cls:
+        return "__main__"
+    return cls.__module__.partition(".")[0]
+
+
+def is_steady(owner: type | str) -> bool:
+    """Tell whether the names of a class or a named module are taken never to be rebound, and so need no guards."""
+    return (package_of(owner) if isinstance(owner, type) else owner.partition(".")[0]) in _STEADY_PACKAGES

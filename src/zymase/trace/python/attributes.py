@@ -18,7 +18,7 @@ from zymase.ir import build
 from zymase.trace import host, operands
 from zymase.trace.containers import adopt, cell_of, changing, kind_of, namespace_of
 from zymase.trace.context import Poison, refuse, store, trace
-from zymase.trace.immutable import IMMUTABLE_TYPES, is_immutable, is_steady
+from zymase.trace.immutable import IMMUTABLE_TYPES, is_immutable, is_steady, package_of
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.lists import GrowingList, plain
 from zymase.trace.python import calls, pure
@@ -27,14 +27,14 @@ from zymase.trace.roots import Attribute, Global, Member
 from zymase.trace.table import dispatch
 from zymase.trace.values import Array, Traced, Transient, scalar
 
-_NATIVE_MODULES = ("builtins", "enum", "fractions", "decimal", "zymase")
+_NATIVE_PACKAGES = ("builtins", "enum", "fractions", "decimal", "zymase")
 _BUILT_IN_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _TRACERS_OWN = ("base", "layout", "steps", "extents", "writable", "value", "python")
 
 
 def _own_member(cls: type, name: str) -> Any:
     value = vars(cls).get(name, UNBOUND)
-    if is_steady(cls.__module__) and (value is UNBOUND or is_immutable(value) or hasattr(value, "__get__")):
+    if is_steady(cls) and (value is UNBOUND or is_immutable(value) or hasattr(value, "__get__")):
         return value
     return trace().capture(Member(cls, name)).get()
 
@@ -47,7 +47,7 @@ def _member(bases: Sequence[type], name: str) -> Any:
 def special(value: object, name: str) -> Any:
     """Return the special method `__name__` of a value, if it is one that the tracer should interpret."""
     owner = next((base for base in type(value).__mro__ if f"__{name}__" in vars(base)), object)
-    if owner.__module__.partition(".")[0] in _NATIVE_MODULES:
+    if package_of(owner) in _NATIVE_PACKAGES:
         return None
     method = _own_member(owner, f"__{name}__")
     return method if isinstance(method, types.FunctionType | calls.Traceable) else None
@@ -106,10 +106,7 @@ def _of_traced(owner: Traced, name: str) -> Any:
 def _of_module(module: types.ModuleType, name: str) -> Any:
     if is_steady(module.__name__):
         value = getattr(module, name)
-        is_data = isinstance(value, np.ndarray) or (
-            kind_of(type(value)) and not type(value).__module__.startswith("numpy")
-        )
-        if not is_data:
+        if not (isinstance(value, np.ndarray) or kind_of(type(value))):
             return value
     # As a global, it is the same place as the module's own functions see.
     value = trace().capture(Global(vars(module), name)).get()
@@ -177,13 +174,14 @@ def get_field(owner: Any, name: str, /) -> Any:
 
 
 def _of_opaque(owner: Any, name: str) -> Any:
-    member = inspect.getattr_static(type(owner), name, None)
-    if isinstance(member, types.FunctionType | property) and not is_steady(type(owner).__module__):
-        if isinstance(member, types.FunctionType) and name not in namespace_of(owner):
-            return _bound(_member(type(owner).__mro__, name), owner, type(owner))
-    elif isinstance(owner, Transient | MappingView) or inspect.isroutine(member):
+    cls = type(owner)
+    member = inspect.getattr_static(cls, name, None)
+    if isinstance(member, types.FunctionType) and name not in namespace_of(owner):
+        return _bound(_member(cls.__mro__, name), owner, cls)
+    is_built_in_method = isinstance(member, (*_BUILT_IN_METHODS, types.ClassMethodDescriptorType, staticmethod))
+    if isinstance(owner, Transient | MappingView) or is_built_in_method or (is_steady(cls) and callable(member)):
         return getattr(owner, name)
-    elif isinstance(owner, IMMUTABLE_TYPES) and is_steady(type(owner).__module__):
+    if isinstance(owner, IMMUTABLE_TYPES) and (is_steady(cls) or isinstance(owner, BaseException)):
         return pure.absorb(getattr(owner, name))
     return trace().capture(Attribute(owner, name)).get()
 

@@ -205,7 +205,7 @@ def _call_python(function: types.FunctionType, args: Args, kwargs: Keywords) -> 
     node = definition_of(function)
     if node is None and classes.is_dataclass_init(function):
         return classes.run_dataclass_init(function, args, kwargs)
-    if is_steady(function.__globals__.get("__name__")) and not (function.__defaults__ or function.__kwdefaults__):
+    if is_steady(function.__globals__.get("__name__") or "") and not (function.__defaults__ or function.__kwdefaults__):
         defaults = keyword_defaults = None
     else:
         _, defaults, keyword_defaults = trace().capture(Definition(function, function.__name__)).get()
