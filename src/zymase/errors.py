@@ -34,9 +34,13 @@ class Position(NamedTuple):
         return f'File "{self.file}", line {self.line}' + (f"\n    {text}" if text else "")
 
 
-def is_installed(file: str) -> bool:
-    """Tell a library's file from one of the user's own."""
-    return "site-packages" in file or "dist-packages" in file or file.startswith((_standard_library(), "<frozen"))
+def _is_a_librarys(file: str) -> bool:
+    """Tell a library's file, or code that one has generated, from the user's own."""
+    return (
+        "site-packages" in file
+        or "dist-packages" in file
+        or file.startswith((_standard_library(), "<frozen", "<string>"))
+    )
 
 
 @functools.cache
@@ -53,7 +57,7 @@ class ZymaseError(Exception):
         cause = super().__str__()
         if self.position is None:
             return cause
-        own = next((p for p in self.position.outwards() if not is_installed(p.file)), self.position)
+        own = next((p for p in self.position.outwards() if not _is_a_librarys(p.file)), self.position)
         return f"{cause}\n  {self.position}" + ("" if own is self.position else f"\n  called from {own}")
 
 

@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 from zymase.ir import ops
 from zymase.ir.builder import current
 from zymase.ir.core import Data, Type, Value, as_extent
-from zymase.trace.containers import adopt, kind_of, map_leaves, nodes
+from zymase.trace.concrete import concrete
+from zymase.trace.containers import adopt, kind_of, leaves, map_leaves, nodes
 from zymase.trace.context import Poison, Raised, refuse
 from zymase.trace.flow.join import Maybe
 from zymase.trace.immutable import is_immutable, is_steady
@@ -33,7 +34,12 @@ class Deferred(Transient):
 
 
 class Text(Deferred):
-    pass
+    def known(self) -> Any:
+        """Make the text now, as a key such as `f"w{k}"` needs. This fixes or unrolls what it depends on."""
+        if not all(isinstance(leaf, Traced | Text) or is_immutable(leaf) for leaf in leaves((self.args, self.kwargs))):
+            self._refuse()
+        values, make = planned(self)
+        return make([concrete(value, "text that is used as a key or compared") for value in values])
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +113,10 @@ def _raise(error: BaseException | type[BaseException], cause: BaseException | No
     raise error from cause
 
 
+def _kind_of_error(error: Any) -> Any:
+    return error.function if isinstance(error, Deferred) else type(error)
+
+
 def raise_error(error: Any, cause: Any = None) -> NoReturn:
     # The tracer takes an `Exception` as the end of one path, and anything else as the end of the trace.
     if isinstance(error, Exception) and not isinstance(cause, Deferred):
@@ -116,7 +126,12 @@ def raise_error(error: Any, cause: Any = None) -> NoReturn:
 
 
 class HostCall(ops.Opaque):
-    """Calls a Python function. `thunk` makes the call from the operands, and gives results of `types`."""
+    """Calls a Python function. `thunk` makes the call from the operands, and gives results of `types`.
+
+    `raises` is the kind of error that a program could mean to catch from it.
+    """
+
+    raises: type[BaseException] | None = BaseException
 
     def __init__(self, name: str, thunk: Callable[[Sequence[Data]], Any], types: Callable[..., list[Type]]) -> None:
         self.name, self._thunk, self._types = name, thunk, types
@@ -216,4 +231,6 @@ def call(
         return [Type(t.dtype, tuple(renamed.get(n, n) if isinstance(n, Value) else n for n in t.shape)) for t in types]
 
     callee = (_Steps if in_steps else HostCall)(getattr(function, "__name__", "a call"), thunk, result_types)
+    if not types:
+        callee.raises = _kind_of_error(args[0]) if function is _raise else None
     return current().emit(ops.CALL, [*extents, *values], {"callee": callee})

@@ -1,5 +1,6 @@
 """Iterators, generators, comprehensions and lists that grow."""
 
+import bisect
 import functools
 import itertools
 import math
@@ -129,6 +130,8 @@ def test_itertools(x):
         [b - a for a, b in itertools.pairwise(x)],
         list(itertools.accumulate(x)),
         list(itertools.accumulate(x, operator.mul, initial=x[0])),
+        [a * b for a, b in zip(x, itertools.cycle([1, -1]))],
+        list(itertools.zip_longest(x[:2], [1])),
         list(itertools.chain(x[:2], [x[4]])),
         list(itertools.takewhile(lambda v: v > 0, x)),
         list(itertools.starmap(operator.sub, [*zip(x, itertools.repeat(1.0))])),
@@ -159,6 +162,11 @@ def test_sorting(x):
     items.sort(reverse=True)
     names = sorted({"bb": 1, "a": 2}.items(), key=operator.itemgetter(1), reverse=True)
     return items, sorted(x[2:], key=abs), names, sorted([(x[3], 1), (x[4], 2)])
+
+
+@like_python((0.5,), (0.7,), (-1.0,), (math.nan,))
+def test_bisection(a):
+    return bisect.bisect([0.0, 0.5, 1.0], a), bisect.bisect_left((0.0, 0.5, 1.0), a)
 
 
 @like_python((wave(3), 1), (wave(3), 4), (wave(3), 5))

@@ -18,6 +18,18 @@ def test_integer_arithmetic(a, b):
     return a + b, a - b, a * b, a / b, a // b, a % b, divmod(a, b), -a, abs(a), b**3, 2**b, bits, a < b, a == 7.0
 
 
+@like_python((np.array([-np.inf, -0.0, 2.0]),))
+def test_the_powers_that_numpy_takes_by_other_ufuncs(x):
+    y = x.copy()
+    y **= 0.5
+    return (x > 0) ** 2, x**0.5, x**-1, y
+
+
+@like_python((wave(70),))
+def test_powers_of_an_integer_by_a_counter(x):
+    return sum(x[k] * 2**-k * (-1) ** k for k in range(70)), [10**k for k in range(-2, 3)]
+
+
 @like_python((7.5, 2.0), (-7.5, 2.0), (7.5, -0.3), (0.0, 3.0), (1e300, 7.0), (2.5, math.inf), (math.nan, 1.0))
 def test_float_arithmetic(a, b):
     return a + b, a * b, a / b, a // b, a % b, abs(a) ** 0.5, -a, a < b, a != a, max(a, b), min(b, a), bool(a)
@@ -52,6 +64,7 @@ def test_booleans_are_integers(a):
 @like_python((0.3, 2), (0.9, 50))
 def test_the_math_module(a, n):
     names = ["sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "tan", "acos", "atanh", "erf", "degrees"]
+    names += ["gamma", "lgamma"]
     pairs = math.atan2(a, n), math.pow(a, n), math.hypot(a, n, 1), math.log(n, a), math.fmod(n, a), math.copysign(a, -n)
     others = math.isclose(a, 0.3), math.isfinite(a), math.dist((a, 1), (n, 2)), math.modf(n * a), math.gcd(n, 20)
     return [getattr(math, name)(a) for name in names], pairs, others, math.isqrt(n), math.factorial(n % 7), pow(n, 5, 7)
@@ -89,6 +102,7 @@ def test_only_arrays_change_in_place(array, scalar, python):
         (int, (1.5,), [(math.nan,), (math.inf,)]),
         (math.sqrt, (1.0,), [(-1.0,)]),
         (math.log, (1.0,), [(0.0,), (-1.0,)]),
+        (math.lgamma, (-0.5,), [(0.0,), (-2.0,)]),
         (math.exp, (1.0,), [(1e3,)]),
         (math.pow, (2.0, 0.5), [(0.0, -1.0), (-1.0, 0.5), (10.0, 400.0)]),
         (lambda x, k: x[k], (wave(3), -3), [(wave(3), 3), (wave(3), -4)]),

@@ -227,6 +227,15 @@ def test_dict_methods(x):
     return entries, entries.get("z", x[0]), list(entries.values()), entries.keys() & {"c"}, dict.fromkeys("xy", x[0])
 
 
+@like_python(*((wave(2), {"w1": wave(2, 2), "w2": wave(2, 2, phase=1.0)}, n) for n in (1, 2)), derivatives=True)
+def test_keys_made_from_a_counter(x, weights, depth):
+    space = types.SimpleNamespace()
+    for layer in range(1, depth + 1):
+        x = np.tanh(weights[f"w{layer}"] @ x)
+        setattr(space, "h" + str(layer), x)
+    return np.sum(getattr(space, f"h{depth}")) + (str(depth) == "2") + (f"w{depth + 1}" in weights)
+
+
 @like_python()
 def test_list_methods(x):
     items = [x[0], 2, "three"]
@@ -256,7 +265,7 @@ def test_collections(x, window, counts):
     ordered = collections.OrderedDict(a=1, b=x[0])
     ordered.move_to_end("a")
     space = types.SimpleNamespace(a=sum(window), b=window[-1])
-    return groups, dict(total), ordered, space, counts["z"], collections.Counter(b=2)
+    return groups, dict(total), ordered, space, counts["z"], np.mean(window), collections.Counter(b=2)
 
 
 class Config(dict):

@@ -65,7 +65,29 @@ def test_a_value_may_be_none_in_some_runs(x):
         if best is None or value > best:
             best = value
     found = first_negative()
-    return best, found, found or np.float64(2), found is None, isinstance(found, float), bool(found == x[2]), [found]
+    return (
+        best,
+        found,
+        found or np.float64(2),
+        found is None,
+        isinstance(found, float),
+        bool(found == x[2]),
+        None in [found],
+    )
+
+
+@refused("compare its items one by one")
+def test_counting_what_may_be_none_is_refused(x):
+    return [x[0] if x[0] > 0 else None].count(None)  # refused
+
+
+@like_python()
+def test_a_status_string_may_depend_on_the_data(x):
+    status = "running"
+    for value in x:
+        if value < -0.7:
+            status = "failed"
+    return status, status == "failed", status in ("failed", "other"), f"{status}!", status.upper()
 
 
 @like_python()

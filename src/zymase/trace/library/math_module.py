@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import functools
+import importlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +18,7 @@ from zymase.trace.library.indexing import to_integer
 from zymase.trace.operands import dtype_of, index_of, is_scalar, value_of
 from zymase.trace.python import pure
 from zymase.trace.python.iteration import items_of
-from zymase.trace.table import FUNCTIONS, implements
+from zymase.trace.table import FUNCTIONS, dispatch, implements
 from zymase.trace.values import Array, Scalar, Traced, python_int, scalar
 
 _FLOAT = np.dtype(float)
@@ -98,6 +99,21 @@ def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any
     x, y = as_float(a), as_float(b)
     near = np.abs(x - y) <= np.maximum(rel_tol * np.maximum(abs(x), abs(y)), abs_tol)
     return scalar(value_of((x == y) | (near & np.isfinite(x) & np.isfinite(y))), python=True)
+
+
+def _gamma(function: Callable[[float], float], name: str, x: Any, /) -> Any:
+    if not isinstance(x, Traced):
+        return pure.call(function, (x,), {})
+    x = as_float(x)
+    require(
+        value_of((x > 0) | (x != np.floor(x)) | ((x == -np.inf) & (name == "gammaln"))), ValueError, "math domain error"
+    )
+    special = getattr(importlib.import_module("scipy.special"), name)
+    return _on_floats(function, functools.partial(dispatch, special), OverflowError, x)
+
+
+implements(math.gamma)(functools.partial(_gamma, math.gamma, "gamma"))
+implements(math.lgamma)(functools.partial(_gamma, math.lgamma, "gammaln"))
 
 
 @implements(math.dist)

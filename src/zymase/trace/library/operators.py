@@ -46,6 +46,8 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 _UNBOUNDED = {"add": ops.ADD, "sub": ops.SUB, "mul": ops.MUL}
+_POWERS: dict[tuple[type, float], np.ufunc] = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+_MOST_UNROLLED_POWERS = 64
 _KEEP_BOOLS = ("and", "or", "xor")
 
 
@@ -54,7 +56,7 @@ def _operate(name: str, *operands: Any) -> Any:
         return objects.operate(name, *operands)
     kinds = set(map(python_type, operands))
     if None in kinds or name == "matmul":
-        return dispatch(_UFUNCS[name], *operands)
+        return _on_arrays(name, *operands)
     if complex in kinds and name in ("lt", "le", "gt", "ge"):
         raise TypeError("complex numbers have no order")
     if kinds <= {bool, int} and name != "truediv" and not (kinds == {bool} and name in _KEEP_BOOLS):
@@ -67,6 +69,15 @@ def _operate(name: str, *operands: Any) -> Any:
     if name == "pow":
         _check_power(value_of(operands[0], result.dtype), value_of(operands[1], result.dtype), result)
     return scalar(result, python=True)
+
+
+def _on_arrays(name: str, *operands: Any, **out: Any) -> Any:
+    """NumPy takes a few powers of an array by other ufuncs, which differ in dtype or at infinity."""
+    if name == "pow" and isinstance(base := operands[0], Array) and type(exponent := operands[1]) in (int, float):
+        shortcut = _POWERS.get((type(exponent), exponent))
+        if shortcut is np.square or (shortcut and base.dtype.kind in "fc"):
+            return dispatch(shortcut, base, **out)
+    return dispatch(_UFUNCS[name], *operands, **out)
 
 
 def _check_power(base: Value, exponent: Value, result: Value) -> None:
@@ -108,10 +119,20 @@ def _on_integers(name: str, a: Value, b: Value | None = None) -> Value:
     return result
 
 
+def _is_negative(exponent: Value) -> bool:
+    """Tell whether a power of an integer is a float. In `2**-k` it is taken for one even where k is 0."""
+    low, high = current().ranges.interval(exponent)
+    if current().ranges.at_most(0, exponent):
+        return False
+    depends = dependence(exponent)
+    if not depends.on_data and (not depends.sites or high - low < _MOST_UNROLLED_POWERS):
+        return bool(concrete(exponent, "an exponent") < 0)
+    return high <= 0
+
+
 def _integer_power(base: Value, exponent: Value) -> Value:
-    _, sites, on_data, _ = dependence(exponent)
-    if not (current().ranges.at_most(0, exponent) or sites or on_data) and concrete(exponent, "an exponent") < 0:
-        require(build.ne(base, 0), ZeroDivisionError, "zero to a negative power")
+    if _is_negative(exponent):
+        require(build.either(build.ne(base, 0), build.eq(exponent, 0)), ZeroDivisionError, "zero to a negative power")
         return build.power(build.convert(base, float), build.convert(exponent, float))
     if build.number_of(exponent) == 2:
         return build.checked(ops.MUL, base, base)
@@ -124,11 +145,7 @@ def _integer_power(base: Value, exponent: Value) -> Value:
 def _in_place(name: str, target: Any, other: Any) -> Any:
     if not objects.are_numeric((target, other)):
         return objects.operate(f"i{name}", target, other)
-    return (
-        dispatch(_UFUNCS[name], target, other, out=target)
-        if isinstance(target, Array)
-        else _operate(name, target, other)
-    )
+    return _on_arrays(name, target, other, out=target) if isinstance(target, Array) else _operate(name, target, other)
 
 
 for _name in _UFUNCS:

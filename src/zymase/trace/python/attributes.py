@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
+import sys
 import types
 from collections.abc import MappingView, Sequence
 from typing import Any
@@ -176,7 +177,8 @@ def get_field(owner: Any, name: str, /) -> Any:
 def _of_opaque(owner: Any, name: str) -> Any:
     cls = type(owner)
     member = inspect.getattr_static(cls, name, None)
-    if isinstance(member, types.FunctionType) and name not in namespace_of(owner):
+    is_own_property = isinstance(member, property) and package_of(cls) not in sys.stdlib_module_names
+    if (is_own_property and not is_steady(cls)) or (inspect.isfunction(member) and name not in namespace_of(owner)):
         return _bound(_member(cls.__mro__, name), owner, cls)
     is_built_in_method = isinstance(member, (*_BUILT_IN_METHODS, types.ClassMethodDescriptorType, staticmethod))
     if isinstance(owner, Transient | MappingView) or is_built_in_method or (is_steady(cls) and callable(member)):

@@ -96,6 +96,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if _in_table(function):
         if table.FUNCTIONS[function] in _TAKE_OPTIONAL:
             return adopt(table.dispatch(function, *args, **kwargs))
+        if table.name_of(function).startswith("numpy"):
+            args = tuple(list(x) if type(x) is collections.deque else x for x in args)
         return adopt(_natively(functools.partial(table.dispatch, function), args, kwargs))
     if pure.is_pure(function):
         return _call_pure(function, args, kwargs)
@@ -157,6 +159,8 @@ def _call_bound_built_in(function: Any, args: Args, kwargs: Keywords) -> Any:
 def _call_built_in_method(method: Any, receiver: Any, args: Args, kwargs: Keywords) -> Any:
     if isinstance(receiver, GrowingList):
         receiver.list[0].cannot(f"be used with .{method.__name__}()").refuse()
+    if method.__name__ in ("count", "index", "remove"):
+        objects.comparable((receiver, args))
     if isinstance(receiver, str):
         return host.text(method, receiver, *(items_of(x) if isinstance(x, OneShot) else x for x in args), **kwargs)
     if isinstance(receiver, tuple | MappingView):

@@ -13,7 +13,6 @@ from zymase.trace.containers import adopt
 from zymase.trace.context import refuse, store, trace
 from zymase.trace.flow import loops
 from zymase.trace.flow.branches import branch, choose
-from zymase.trace.flow.join import Maybe
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.lists import plain
 from zymase.trace.python import attributes, calls, closures, objects
@@ -21,7 +20,7 @@ from zymase.trace.python.frames import Frame
 from zymase.trace.python.iteration import OneShot, collect, for_all, for_each, items_of
 from zymase.trace.python.objects import negation
 from zymase.trace.python.optional import storable, usable
-from zymase.trace.values import Traced, scalar
+from zymase.trace.values import Traced
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -276,9 +275,8 @@ def _compare(comparison: ast.cmpop, left: Any, right: Any) -> Any:
         same = objects.same_object(left, right)
         return same if isinstance(comparison, ast.Is) else negation(same)
     if isinstance(comparison, ast.In | ast.NotIn):
-        found = calls.call(operator.contains, usable(right), usable(left))
+        found = calls.call(operator.contains, right, left)
         return found if isinstance(comparison, ast.In) else negation(found)
-    if isinstance(comparison, ast.Eq | ast.NotEq) and isinstance(left, Maybe):
-        present, site = scalar(left.present, python=True), objects.here("equal")
-        return choose(site, present, *(functools.partial(_compare, comparison, x, right) for x in (left.value, None)))
+    if isinstance(comparison, ast.Eq | ast.NotEq):
+        return objects.equal(left, right, OPERATORS[type(comparison)])
     return objects.operate(OPERATORS[type(comparison)], usable(left), usable(right))

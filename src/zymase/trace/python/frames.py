@@ -81,7 +81,7 @@ class Frame:
         inline = parent if isinstance(scope, _COMPREHENSIONS) else None
         self.caller: Position | None = inline.caller if inline else trace().builder.position
         self._name: str = inline._name if inline else getattr(scope, "name", "<lambda>")
-        self._file = file_of(host.__code__)
+        self._file = file_of(host)
         self._variables: dict[str, Cell] = {}
         self.result = ResultCell("the result of this function")
         self.skipping, self.returned = Cell("a jump", False), Cell("a return", False)

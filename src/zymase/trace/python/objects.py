@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import operator
 from collections.abc import MappingView
 from typing import Any
@@ -13,12 +14,12 @@ from zymase.ir import build
 from zymase.trace import host, operands
 from zymase.trace.concrete import concrete
 from zymase.trace.containers import changing, kind_of, leaves
-from zymase.trace.context import refuse, trace
+from zymase.trace.context import Poison, refuse, trace
 from zymase.trace.flow import words
 from zymase.trace.flow.branches import choose
 from zymase.trace.flow.join import Maybe
 from zymase.trace.immutable import is_immutable
-from zymase.trace.lists import GrowingList, plain, rows_of
+from zymase.trace.lists import GrowingList, Rows, plain, rows_of
 from zymase.trace.python import attributes, calls, pure, sequences
 from zymase.trace.python.iteration import Counted, collect, extend, items_of
 from zymase.trace.python.optional import usable
@@ -52,13 +53,15 @@ def same_object(left: Any, right: Any) -> Any:
     """Do what `is` does."""
     for a, b in ((left, right), (right, left)):
         if isinstance(a, Maybe):
-            present = scalar(a.present, python=True)
-            return choose(here("is"), present, lambda: same_object(a.value, b), lambda: same_object(None, b))  # noqa: B023
+            sides = (functools.partial(same_object, side, b) for side in (a.value, None))
+            return choose(here(("is", a is left)), scalar(a.present, python=True), *sides)
         if isinstance(a, Scalar) and a.python and a.dtype.kind == "b" and operands.python_type(b) is bool:
             return a == b
     left, right = plain(usable(left)), plain(usable(right))
     if isinstance(left, Array) and isinstance(right, Array):
         is_unsure = right.base in left.base.doubles
+    elif Scalar in (type(left), type(right)) and operands.python_type(left) is operands.python_type(right) is int:
+        refuse("whether two integers are one object depends on their size; compare them with ==")
     else:
         cells = [trace().objects.get(id(x)) for x in (left, right)]
         is_unsure = all(cell and cell.frozen and cell.frozen.site for cell in cells)
@@ -67,11 +70,31 @@ def same_object(left: Any, right: Any) -> Any:
     return left is right
 
 
+def equal(left: Any, right: Any, name: str = "eq") -> Any:
+    """Do `==` or `!=` on values that may be None in some runs."""
+    for a, b in ((left, right), (right, left)):
+        if isinstance(a, Maybe):
+            sides = (functools.partial(equal, side, b, name) for side in (a.value, None))
+            return choose(here(("equal", a is left)), scalar(a.present, python=True), *sides)
+    return operate(name, usable(left), usable(right))
+
+
+def comparable(tree: Any) -> None:
+    """Make sure that Python's own `==` cannot take a stand-in deep in a container for a value."""
+    for leaf in leaves(tree):
+        if isinstance(leaf, Rows):
+            leaf.cannot("be compared as part of something else").refuse()
+        if isinstance(leaf, Maybe | Poison):
+            refuse("this container holds something that depends on the data; compare its items one by one")
+
+
 # Items
 
 
 def hashable(key: Any) -> Any:
-    """Make the numbers in a key of a dict or a set plain."""
+    """Make the numbers and the text in a key plain."""
+    if isinstance(key, host.Text):
+        return key.known()
     if isinstance(key, Scalar):
         data = concrete(key.value, "a key of a dict or a set")
         return data.item() if key.python else data[()]
@@ -144,6 +167,7 @@ def operate(name: str, *args: Any) -> Any:
         return words.compare(name, *args)
     if basic in ("add", "mul", "mod") and isinstance(args[0], str | host.Text):
         return host.text(function, *args)
+    args = tuple(x.known() if isinstance(x, host.Text) else x for x in args)
     if any(isinstance(x, list | tuple | GrowingList) for x in args):
         result = _on_sequences(name, *args)
         if result is not NotImplemented:
@@ -167,8 +191,8 @@ def _by_special_method(name: str, args: tuple[Any, ...]) -> Any:
         method = attributes.special(ordered[0], each)
         if method and (result := calls.call(method, *ordered)) is not NotImplemented:
             return result
-    if name == "ne" and (equal := _by_special_method("eq", args)) is not NotImplemented:
-        return negation(truth(equal))
+    if name == "ne" and (same := _by_special_method("eq", args)) is not NotImplemented:
+        return negation(truth(same))
     return NotImplemented
 
 
@@ -205,12 +229,12 @@ def _compare_sequences(name: str, left: list[Any], right: list[Any]) -> Any:
     """The first items that differ decide, or else the lengths do."""
     if not (left and right) or (name in ("eq", "ne") and len(left) != len(right)):
         return getattr(operator, name)(len(left), len(right))
-    a, b = usable(left[0]), usable(right[0])
+    a, b = left[0], right[0]
     return choose(
         here(("compare", len(left))),
-        a is b or truth(operate("eq", a, b)),
+        a is b or truth(equal(a, b)),
         lambda: _compare_sequences(name, left[1:], right[1:]),
-        lambda: name == "ne" if name in ("eq", "ne") else operate(name, a, b),
+        lambda: name == "ne" if name in ("eq", "ne") else operate(name, usable(a), usable(b)),
     )
 
 
@@ -242,6 +266,8 @@ def _on_known(name: str, args: tuple[Any, ...]) -> Any:
         is_followed = is_immutable(x) or kind_of(type(x)) or isinstance(x, GrowingList | MappingView)
         if not is_followed and not (name in ("eq", "ne") and _compares_by_identity(x)):
             refuse(f"compiled code cannot compute with a {type(x).__name__}; pass NumPy arrays and numbers")
+    if name in _MIRRORED:
+        comparable(args)
     if name in _IN_PLACE and id(args[0]) in trace().objects and hasattr(args[0], f"__{name}__"):
         with changing(args[0]):
             return function(*args)

@@ -13,6 +13,7 @@ import numpy as np
 from zymase.trace.concrete import concrete, dependence
 from zymase.trace.containers import adopt, leaves, map_leaves
 from zymase.trace.context import refuse
+from zymase.trace.host import Text
 from zymase.trace.immutable import is_immutable
 from zymase.trace.lists import GrowingList, Rows
 from zymase.trace.operands import as_array, is_supported
@@ -72,6 +73,8 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     def plain_leaf(leaf: Any) -> Any:
         if isinstance(leaf, OneShot | Counted | GrowingList | MappingView):
             return map_leaves(plain_leaf, items_of(leaf))
+        if isinstance(leaf, Text):
+            return leaf.known()
         if isinstance(leaf, Rows):
             leaf.cannot(f"be passed to {name_of(function)}").refuse()
         if not isinstance(leaf, Traced):

@@ -29,9 +29,12 @@ _FUTURE_ANNOTATIONS = __future__.annotations.compiler_flag
 _parsing = threading.Lock()
 
 
-def file_of(code: types.CodeType) -> str:
-    """Name the file in which `linecache` finds the source of interpreted code."""
-    return _COMMAND if code.co_filename == "<string>" and _COMMAND in linecache.cache else code.co_filename
+def file_of(function: types.FunctionType) -> str:
+    """Name the file in which `linecache` finds the source of a function."""
+    file = function.__code__.co_filename
+    if file.startswith("<frozen "):
+        return str(function.__globals__.get("__file__", file))
+    return _COMMAND if file == "<string>" and _COMMAND in linecache.cache else file
 
 
 def definition_of(function: types.FunctionType) -> Definition | None:
@@ -40,7 +43,7 @@ def definition_of(function: types.FunctionType) -> Definition | None:
     if code.co_filename == "<string>" and sys.argv[:1] == ["-c"] and len(sys.argv) < len(sys.orig_argv):
         command = sys.orig_argv[-len(sys.argv)]
         linecache.cache.setdefault(_COMMAND, (len(command), None, command.splitlines(keepends=True), _COMMAND))
-    file = file_of(code)
+    file = file_of(function)
     if found := _find(code, file, "".join(linecache.getlines(file, function.__globals__))):
         return found
     linecache.checkcache(file)

@@ -308,5 +308,7 @@ def _raised_by(op: Op) -> type[BaseException] | None:
         return None
     if op.definition is ops.POSITION:
         return IndexError
+    if isinstance(callee := op.attrs.get("callee"), host.HostCall):
+        return callee.raises
     kind: type[BaseException] = getattr(op.attrs.get("failure"), "kind", BaseException)
     return None if kind is Refusal else kind

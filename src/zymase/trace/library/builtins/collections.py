@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import operator
 from collections.abc import Iterator, Mapping, Set
 from typing import Any
+
+import numpy as np
 
 from zymase.ir import build
 from zymase.trace import containers, host
@@ -15,6 +18,7 @@ from zymase.trace.immutable import is_immutable
 from zymase.trace.library.builtins.folds import any_of
 from zymase.trace.library.builtins.iterators import mapped
 from zymase.trace.lists import GrowingList, plain
+from zymase.trace.operands import index_of
 from zymase.trace.python import attributes, objects, sequences
 from zymase.trace.python.calls import call, takes_optional
 from zymase.trace.python.iteration import Counted, append, collect, counted, extend, items_of
@@ -27,6 +31,8 @@ _LONGEST_TRACED_SORT = 16
 
 @implements(len)
 def _len(x: Any, /) -> Any:
+    if isinstance(x, host.Text):
+        return len(x.known())
     if method := attributes.special(x, "len"):
         return call(method, x)
     if isinstance(x, Counted):
@@ -64,13 +70,18 @@ implements(operator.delitem)(objects.delete_item)
 
 
 @implements(operator.contains)
+@takes_optional
 def _contains(container: Any, item: Any, /) -> Any:
+    container = usable(container)
+    if type(container) in (list, tuple):
+        return _has_item(container, item)
+    item = usable(item)
     if method := attributes.special(container, "contains"):
         return objects.truth(call(method, container, item))
     if isinstance(container, Array):
         return objects.truth((container == item).any())
     if isinstance(container, str | host.Text):
-        return item in container
+        return objects.hashable(item) in objects.hashable(container)
     is_known = all(map(is_immutable, containers.leaves(item)))
     if isinstance(container, Mapping | Set) and (is_known or not isinstance(item, Traced)):
         return objects.hashable(item) in container
@@ -79,7 +90,23 @@ def _contains(container: Any, item: Any, /) -> Any:
         return objects.truth((low <= item) & (item <= high) & ((item - low) % container.step == 0))
     if is_known and is_immutable(container):
         return item in container
-    return any_of(mapped(lambda x: x is item or objects.operate("eq", usable(x), item), container))
+    return _has_item(container, item)
+
+
+def _has_item(iterable: Any, item: Any) -> Any:
+    return any_of(mapped(lambda x: x is item or objects.equal(x, item), iterable))
+
+
+def _bisect(side: Any, items: Any, x: Any) -> Any:
+    if all(map(is_immutable, containers.leaves((items, x)))):
+        return (bisect.bisect_left if side == "left" else bisect.bisect_right)(items, x)
+    place = call(np.searchsorted, items, x, side=side)
+    # No item is less than a NaN, though NumPy sorts that last.
+    return python_int(index_of(place * (x == x) if side == "left" else place))
+
+
+implements(bisect.bisect_left)(functools.partial(_bisect, "left"))
+implements(bisect.bisect_right)(functools.partial(_bisect, "right"))
 
 
 @implements(sorted)

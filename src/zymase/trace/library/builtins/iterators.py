@@ -63,6 +63,17 @@ def _repeat(object: Any, times: Any = ops.NO_LIMIT) -> OneShot:
     return OneShot(Counted(index_of(times), lambda _: object))
 
 
+@implements(itertools.cycle)
+def _cycle(iterable: Any, /) -> OneShot:
+    items = tuple(items_of(iterable))
+    return OneShot(Counted(ops.NO_LIMIT * bool(items), lambda k: objects.get_item(items, python_int(k) % len(items))))
+
+
+@implements(itertools.zip_longest)
+def _zip_longest(*iterables: Any, fillvalue: Any = None) -> OneShot:
+    return OneShot(counted(tuple(itertools.zip_longest(*map(items_of, iterables), fillvalue=fillvalue))))
+
+
 def _numbered(producer: Producer, step: Callable[[Extent, Any], Any]) -> None:
     """Run a generator, and give `step` each item with its count."""
     count = Cell("the count of items", 0)

@@ -64,7 +64,7 @@ def _is_instance(x: Any, kinds: Any, /) -> Any:
 @implements(getattr)
 def _getattr(owner: Any, name: str, default: Any = UNBOUND, /) -> Any:
     try:
-        return attributes.get_attribute(owner, name)
+        return attributes.get_attribute(owner, objects.hashable(name))
     except AttributeError:
         if default is UNBOUND:
             raise
@@ -74,11 +74,11 @@ def _getattr(owner: Any, name: str, default: Any = UNBOUND, /) -> Any:
 @implements(hasattr)
 def _hasattr(owner: Any, name: str, /) -> bool:
     if type_of(owner) is not type(owner):
-        return hasattr(type_of(owner), name)
+        return hasattr(type_of(owner), objects.hashable(name))
     return _getattr(owner, name, missing := object()) is not missing
 
 
-implements(setattr)(attributes.set_attribute)
+implements(setattr)(lambda owner, name, value, /: attributes.set_attribute(owner, objects.hashable(name), value))
 implements(delattr)(attributes.delete_attribute)
 implements(vars)(lambda owner, /: attributes.get_attribute(owner, "__dict__"))
 implements(object.__getattribute__)(attributes.get_field)
