@@ -114,6 +114,18 @@ def test_a_part_of_a_reshaped_slice_is_written_in_place(monkeypatch):
     assert not [op for op in emitted if op.definition is ops.RESHAPE]
 
 
+def test_a_moving_window_has_a_constant_width(monkeypatch):
+    def matched(a, b, width):
+        total = 0.0
+        for i in range(len(a) - width):
+            for j in range(len(b) - width):
+                total += np.sum((a[i : i + width] - b[j : j + width]) ** 2)
+        return total
+
+    emitted = traced_ops(matched, wave(9), wave(7), 3, monkeypatch=monkeypatch)
+    assert not [value for op in emitted for value in op.results if value.type.run_time_extents]
+
+
 def test_equal_masks_are_counted_once(monkeypatch):
     emitted = traced_ops(lambda x, y: x[x > 0] * y[x > 0], wave(9), wave(9, phase=1), monkeypatch=monkeypatch)
     assert [op.definition for op in emitted if op.definition in (ops.FOR, ops.CHECK)] == [ops.FOR]

@@ -45,11 +45,16 @@ def fortran(shape: Shape) -> tuple[int, ...]:
     return packed(shape[::-1])[::-1]
 
 
+def letter(order: str) -> str:
+    """Read an `order` argument."""
+    if order.upper() not in ("C", "F", "A", "K"):
+        raise ValueError("order must be one of 'C', 'F', 'A', or 'K'")
+    return order.upper()
+
+
 def named(order: str, shape: Shape) -> Layout:
     """Return the layout that an `order` argument asks for, if it does not depend on an operand."""
-    if order not in ("C", "F", "A", "K"):
-        raise ValueError("order must be one of 'C', 'F', 'A', or 'K'")
-    return {"C": packed(shape), "F": fortran(shape)}.get(order)
+    return {"C": packed(shape), "F": fortran(shape)}.get(letter(order))
 
 
 def axis_order(strides: Sequence[int]) -> list[int]:

@@ -157,7 +157,14 @@ def is_single(x: Any) -> bool:
 
 def one_or_many(x: Any) -> list[Any]:
     """Read an argument that is a number or a sequence."""
-    return [x] if is_single(x) else list(x)
+    return [x] if is_single(x) else items_in(x)
+
+
+def items_in(sequence: Any) -> list[Any]:
+    """Return the items of a sequence one by one, so their number must not depend on the data."""
+    if rows := rows_of(sequence):
+        rows.cannot("be taken apart by this function").refuse()
+    return list(sequence)
 
 
 def shape_from(shape: Any) -> Shape:

@@ -15,7 +15,7 @@ from zymase.trace.concrete import concrete
 from zymase.trace.context import Poison, Remedy, Site, refuse, store, trace
 from zymase.trace.journal import Cell
 from zymase.trace.layout import Layout
-from zymase.trace.table import METHODS, PROPERTIES, dispatch, run
+from zymase.trace.table import METHODS, PROPERTIES, dispatch, implements, run
 from zymase.trace.views import Part, Reshaped, Skewed, Step, Strided
 
 
@@ -117,7 +117,10 @@ BINARY_OPERATORS = (
 
 def _forward_operators() -> None:
     def forward(function: object, *, reflected: bool = False) -> Callable[..., Any]:
-        return lambda *args: dispatch(function, *(args[::-1] if reflected else args))
+        def method(*args: Any) -> Any:
+            return dispatch(function, *(args[::-1] if reflected else args))
+
+        return implements(method)(method)  # Code may also call it by name, and it must not then be interpreted.
 
     others = ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem", "setitem", "contains")
     for name in (*BINARY_OPERATORS, *(f"i{name}" for name in BINARY_OPERATORS), *others):

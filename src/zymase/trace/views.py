@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import Data, Extent, Shape, Value, as_extent, as_value
+from zymase.ir.core import Data, DType, Extent, Shape, Value, as_extent, as_value
 from zymase.ir.ops import Span, Window
 
 Resolve: TypeAlias = Callable[[Extent], int]
@@ -197,7 +197,36 @@ class Part:
         return Part(tuple(map(rename, self.shape)), self.imaginary)
 
 
-Step: TypeAlias = Strided | Reshaped | Skewed | Part
+@dataclass(frozen=True)
+class Paired:
+    """Complex numbers seen as pairs of floats along the last axis, or such pairs seen as complex numbers."""
+
+    shape: Shape
+    dtype: DType
+
+    @staticmethod
+    def _recast(value: Value, shape: Shape) -> Value:
+        if value.dtype.kind == "c":
+            parts = [build.reshape(part(value), (*value.shape, 1)) for part in (build.real, build.imag)]
+            return build.reshape(build.concatenate(parts, value.rank), shape)
+        windows = (build.along(shape, value.rank - 1, Span(start, shape[-1], 2)) for start in (0, 1))
+        return build.apply(ops.COMPLEX, *(build.read(value, window) for window in windows))
+
+    def get(self, source: Value) -> Value:
+        return self._recast(source, self.shape)
+
+    def put(self, source: Value, part: Value) -> Value:
+        return self._recast(part, source.shape)
+
+    def on(self, source: Data, resolve: Resolve) -> Data:
+        is_contiguous = source.strides[-1] == source.itemsize
+        return (source if is_contiguous else np.ascontiguousarray(source)).view(self.dtype)
+
+    def renamed(self, rename: Rename) -> Paired:
+        return Paired(tuple(map(rename, self.shape)), self.dtype)
+
+
+Step: TypeAlias = Strided | Reshaped | Skewed | Part | Paired
 
 
 def unravelled(flat: Value, shape: Shape) -> list[Value]:

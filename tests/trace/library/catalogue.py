@@ -64,8 +64,7 @@ class Entry(NamedTuple):
 
 
 def is_supported(key):
-    """The table also holds functions that it is only there to refuse."""
-    return callable(key) and key in table.FUNCTIONS and getattr(table.FUNCTIONS[key], "__name__", "") != "_unsupported"
+    return callable(key) and key in table.FUNCTIONS and key not in table.REFUSED
 
 
 def _members(home, owner, names):

@@ -29,6 +29,7 @@ X = wave(3, 4)
         (lambda x: np.squeeze(x[x > 0]), "pass axis="),
         (lambda x: np.vectorize(lambda y: 0 if y < 0 else y)(x), "dtype from the first result"),
         (lambda x: np.vectorize(np.sum, signature="(n)->()")(x), "write the loop"),
+        (lambda x: np.block([row for row in x if row[0] > 0]), "length depends on the data"),
         (lambda x: np.i0(x), "numpy.i0 is not supported"),
     ],
 )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import build
+from zymase.ir import build, ops
 from zymase.ir.core import Shape, Value, as_value
 from zymase.trace import layout as layouts
 from zymase.trace.context import refuse, require
@@ -26,11 +27,13 @@ from zymase.trace.operands import (
     value_of,
 )
 from zymase.trace.table import implements
-from zymase.trace.values import Array, new_array, packed_array, scalar
+from zymase.trace.values import Array, Traced, new_array, packed_array, scalar
+from zymase.trace.views import Paired
 
 
 def _layout(order: Any, shape: Shape, like: Array | None = None) -> layouts.Layout:
-    named = layouts.named(order or "K", shape)
+    order = layouts.letter(order or "K")
+    named = layouts.named(order, shape)
     if named is not None or like is None or like.ndim != len(shape):
         return named or layouts.packed(shape)
     for candidate in (layouts.packed, layouts.fortran):
@@ -91,7 +94,7 @@ def array(
 ) -> Array:
     result = as_array(object, optional_dtype(dtype))
     layout = _layout(order, result.extents, result)
-    fits = order not in ("C", "F") or layouts.is_packed(result.extents, result.layout, layout or ())
+    fits = layouts.letter(order or "K") in "AK" or layouts.is_packed(result.extents, result.layout, layout or ())
     if copy is False and fits is None:
         refuse("Zymase cannot tell this array's layout, and so whether a copy is needed; pass copy=None")
     if copy is False and not (fits and result is object):
@@ -116,6 +119,7 @@ def _finite_array(a: Any, dtype: Any = None, order: Any = None) -> Array:
     return result
 
 
+implements(Traced.__array__)(lambda a, dtype=None, copy=None: array(a, dtype, copy=copy))
 implements(np.from_dlpack)(lambda x, /, *, device=None, copy=None: _asarray(x, device=device, copy=copy))
 
 
@@ -148,9 +152,23 @@ def _standard_astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = 
 
 @implements(method="view")
 def _view(a: Any, dtype: Any = None) -> Any:
-    if not (dtype is None or dtype is np.ndarray or np.dtype(dtype) == a.dtype):
-        refuse("a view with another dtype is not supported; use .astype, or .real and .imag")
-    return a[...] if isinstance(a, Array) else a
+    if dtype is None or dtype is np.ndarray or np.dtype(dtype) == a.dtype:
+        return a[...] if isinstance(a, Array) else a
+    dtype = checked_dtype(dtype)
+    if ops.real_dtype(dtype) != ops.real_dtype(a.dtype) or not a.ndim:
+        refuse("a view with another dtype is supported only between complex numbers and their parts; use .astype")
+    if a.layout is None:
+        refuse("Zymase cannot tell whether this array's last axis is contiguous; use np.ascontiguousarray first")
+    if a.layout[-1] != 1 and a.extents[-1] != 1:
+        raise ValueError("To change to a dtype of a different size, the last axis must be contiguous")
+    size = a.shape[-1] * a.dtype.itemsize
+    require(value_of(size % dtype.itemsize == 0), ValueError, "the last axis must have an even length")
+    extents = (*a.extents[:-1], index_of(size // dtype.itemsize))
+    layout = (*(n * a.dtype.itemsize // dtype.itemsize for n in a.layout[:-1]), 1)
+    is_exact = a.base.value().type.static_shape and not any(
+        n * a.dtype.itemsize % dtype.itemsize for n in a.layout[:-1]
+    )
+    return replace(a.through(Paired(extents, dtype), layout if is_exact else None), dtype=dtype)
 
 
 def _cast(cls: type, value: Any = 0, /) -> Any:

@@ -59,6 +59,9 @@ def span_of(key: slice, extent: Extent) -> Span:
     step = 1 if key.step is None else operator.index(key.step)
     if step == 0:
         raise ValueError("slice step cannot be zero")
+    if isinstance(key.start, Traced) and isinstance(key.stop, Traced):
+        # The width of a moving window is a shape. Once it is fixed, the bounds can often be proved to need no clamp.
+        settled(build.difference(index_of(key.stop), index_of(key.start)))
     ends: tuple[Extent, Extent] = (0, extent) if step > 0 else (build.total(extent, -1), -1)
     start, stop = (
         _clamped(bound, end, extent, step < 0) for bound, end in zip((key.start, key.stop), ends, strict=True)

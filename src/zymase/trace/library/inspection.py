@@ -27,7 +27,7 @@ from zymase.trace.operands import (
     shape_from,
     with_shape,
 )
-from zymase.trace.table import implements
+from zymase.trace.table import implements, refused
 from zymase.trace.values import (
     Array,
     Traced,
@@ -135,9 +135,11 @@ def _strides(a: Any) -> tuple[int, ...]:
     return tuple(n * a.dtype.itemsize for n in a.layout)
 
 
-@implements(np.shares_memory, np.may_share_memory)
-def _unsupported(*args: Any, **kwargs: Any) -> Any:
-    refuse("compiled code cannot tell whether two arrays share memory; copy one of them if they must not")
+refused(
+    np.shares_memory,
+    np.may_share_memory,
+    reason="compiled code cannot tell whether two arrays share memory; copy one of them if they must not",
+)
 
 
 # Python numbers

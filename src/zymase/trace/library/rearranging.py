@@ -20,6 +20,7 @@ from zymase.trace.library.indexing import (
     cycled,
 )
 from zymase.trace.library.shapes import at_least, broadcast_to, concatenate, move_axis, ravel
+from zymase.trace.lists import rows_of
 from zymase.trace.operands import (
     as_array,
     axes_from,
@@ -27,6 +28,7 @@ from zymase.trace.operands import (
     common_shape,
     index_of,
     is_single,
+    items_in,
     one_or_many,
     shape_from,
     take_along,
@@ -206,10 +208,13 @@ def _resize(a: Any, new_shape: Any) -> Any:
 
 @implements(np.block)
 def _block(arrays: Any) -> Any:
-    def leaves(item: Any, depth: int) -> list[tuple[int, Any]]:
+    def is_list(item: Any) -> bool:
         if isinstance(item, tuple):
             raise TypeError("Only lists can be used to arrange blocks")
-        return [leaf for x in item for leaf in leaves(x, depth + 1)] if isinstance(item, list) else [(depth, item)]
+        return isinstance(item, list) or bool(rows_of(item))
+
+    def leaves(item: Any, depth: int) -> list[tuple[int, Any]]:
+        return [leaf for x in items_in(item) for leaf in leaves(x, depth + 1)] if is_list(item) else [(depth, item)]
 
     def joined(item: Any, axis: int) -> Any:
         return concatenate([joined(x, axis + 1) for x in item], axis) if axis else xp.array(item, ndmin=rank)

@@ -67,8 +67,8 @@ def _target_shape(old: Shape, shape: Any) -> Shape:
 
 def _is_fortran(a: Array, order: Any) -> bool:
     """Read an `order` argument, for which "A" means the order that the array has."""
-    if layouts.named(order or "C", a.extents) is not None:
-        return bool(order == "F")
+    if (letter := layouts.letter(order or "C")) in "CF":
+        return letter == "F"
     c, f = (layouts.is_packed(a.extents, a.layout, like(a.extents)) for like in (layouts.packed, layouts.fortran))
     if not c and None in (c, f):
         refuse(f"order={order!r} depends on this array's layout, which Zymase cannot tell; use 'C' or 'F'")
@@ -79,7 +79,7 @@ def _is_fortran(a: Array, order: Any) -> bool:
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     a = as_array(a)
     new = _target_shape(a.extents, shape)
-    if order == "K":
+    if layouts.letter(order or "C") == "K":
         raise ValueError("order 'K' is not permitted for reshaping")
     if _is_fortran(a, order):
         return transpose(reshape(transpose(a), tuple(map(python_int, new[::-1])), copy=copy))
@@ -102,7 +102,7 @@ def _like(a: Any, result: Array) -> Any:
 @implements(np.ravel, method="ravel")
 def ravel(a: Any, order: str = "C") -> Array:
     array = as_array(a)
-    if order == "K" and array.ndim > 1:
+    if layouts.letter(order or "C") == "K" and array.ndim > 1:
         if array.layout is None or 0 in array.layout:
             refuse("order='K' depends on this array's layout, which Zymase cannot tell; use 'C' or 'F'")
         array = array.arranged(layouts.axis_order(array.layout))
@@ -162,7 +162,7 @@ def _roll_axis(a: Any, axis: int, start: int = 0) -> Array:
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Array:
     array = as_array(a)
-    rank = array.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
+    rank = array.ndim + len(one_or_many(axis))
     new, old = axes_from(axis, rank), iter(range(array.ndim))
     return array.arranged([None if k in new else next(old) for k in range(rank)])
 

@@ -107,7 +107,9 @@ def apply_ufunc(
     values = broadcast(*values) if target is None else [stretch(x, target.extents) for x in values]
     results = PAIR_RULES[ufunc](*values) if ufunc in PAIR_RULES else [RULES[ufunc](*values)]
     shape = results[0].shape
-    layout = layout_after(*operands, *outputs, shape=shape) if order == "K" else layouts.named(order, shape)
+    layout = (
+        layout_after(*operands, *outputs, shape=shape) if layouts.letter(order) == "K" else layouts.named(order, shape)
+    )
     pairs = zip(results, outputs, strict=True)
     delivered = tuple(deliver(*pair, where=where, layout=layout, casting=casting) for pair in pairs)
     return delivered if ufunc in PAIR_RULES else delivered[0]

@@ -14,11 +14,19 @@ def filling(x, m):
     return a, b
 
 
+def as_pairs(m):
+    z = m.view(complex)
+    z[0] *= 1j
+    z[1:].view(float)[:, 1] = 2
+    return z, (z * z).view(float), m.__array__().__neg__()
+
+
 CASES = [
+    Case("ndarray.view", as_pairs, (M,), smooth=True),
     Case(
         (np.zeros, np.ones, np.full),
         lambda x, n: (
-            np.zeros((n, 2), order="F"),
+            np.zeros((n, 2), order="f"),
             np.ones(n, x.dtype, device="cpu"),
             np.full((2, 5), x),
             np.full((), x[1], int),

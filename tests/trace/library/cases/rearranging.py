@@ -7,6 +7,7 @@ from tests.trace.library.case import REAL, Case
 V, W, M, T = wave(5), wave(5, phase=1.0), wave(3, 4), wave(2, 3, 4)
 
 CASES = [
+    Case(np.block, lambda m: np.block([[m * i + j for i in range(2)] for j in range(3)]), (M,)),
     Case(
         (np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit, np.unstack),
         lambda t, k: (

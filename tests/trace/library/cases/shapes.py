@@ -19,7 +19,13 @@ def joined_into(m):
     return out
 
 
+def joined_rows(m):
+    rows = [row for row in m if row[0] > 0]
+    return np.vstack(rows), np.hstack(rows), np.dstack(rows), np.column_stack(rows), np.stack(rows, 1)
+
+
 CASES = [
+    Case((np.vstack, np.hstack, np.dstack, np.column_stack, np.stack), joined_rows, (M,), smooth=True),
     Case(
         np.reshape,
         lambda t: (np.reshape(t, (6, -1)), np.reshape(t, -1, copy=True), np.reshape(t[:0], (3, 0))),
