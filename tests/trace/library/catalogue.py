@@ -85,7 +85,7 @@ def entries():
     for home, classes in CLASSES.items():
         found += [entry for cls in classes for entry in _members(home, cls, dir(cls))]
     for members in (table.METHODS, table.PROPERTIES):
-        found += [Entry("numpy.ndarray", name, members, name) for name in members]
+        found += [Entry("numpy.ndarray", name, members, name) for name in members if hasattr(np.ndarray, name)]
     return found
 
 

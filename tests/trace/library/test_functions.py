@@ -90,26 +90,26 @@ def contiguity(array):
 
 
 @pytest.mark.parametrize("case", VARIED, ids=name_of)
-def test_gives_a_view_or_a_copy_as_numpy_does_in_any_layout(case):
+def test_shares_and_lays_out_memory_as_numpy_does(case, monkeypatch):
+    """A write to each result shows whether it is a view. Its layout decides whether a later reshape is."""
+    ours, theirs = [], []
+
+    def note(arrays):
+        theirs[:] = map(contiguity, arrays)
+
+    def note_traced(arrays):
+        ours[:] = map(contiguity, arrays)
+
     def overwriting(*args):
         arrays = arrays_in(case.call(*args))
+        note(arrays)
         before = [x.copy() for x in arrays]
         for x in arrays:
             if x.flags.writeable:
                 x[...] = 0
         return before
 
+    monkeypatch.setitem(FUNCTIONS, note, note_traced)
     for layout in LAYOUTS:
         assert_alike(overwriting, case.args, layout)
-
-
-@pytest.mark.parametrize("case", VARIED, ids=name_of)
-def test_knows_the_layout_of_its_result_or_says_that_it_does_not(case, monkeypatch):
-    found = []
-    monkeypatch.setitem(FUNCTIONS, contiguity, lambda array: found.append(contiguity(array)))
-    for layout in LAYOUTS:
-        args = [layout(x) if isinstance(x, np.ndarray) else x for x in copy.deepcopy(case.args)]
-        found.clear()
-        zy.jit(lambda *args: [contiguity(x) for x in arrays_in(case.call(*args))], backend="interpreter")(*args)
-        wanted = list(map(contiguity, arrays_in(case.call(*args))))
-        assert [ours or theirs for ours, theirs in zip(found[-len(wanted) :], wanted, strict=True)] == wanted
+        assert [told or real for told, real in zip(ours, theirs, strict=True)] == theirs

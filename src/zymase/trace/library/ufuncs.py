@@ -180,7 +180,7 @@ def _part(a: Any, take: Any) -> Any:
         value = value_of(a, INDEX if python_type(a) is bool else None)
         return scalar(take(value), python=bool(python_type(a)))
     if a.dtype.kind != "c":
-        return a if take is build.real else replace(new_array(take(a.read()), a.layout), writable=False)
+        return a if take is build.real else replace(new_array(take(a.read()), plain_layout(a)), writable=False)
     part = a.through(Part(a.extents, imaginary=take is build.imag), a.layout and tuple(2 * n for n in a.layout))
     return replace(part, dtype=ops.real_dtype(a.dtype))
 
