@@ -300,6 +300,41 @@ class Kernel(Statements):
         return self.combination(lambda: f"({self.scalar(depth - 1)})")
 
 
+class Tangle(Statements):
+    """Rebinds, swaps and writes arrays with no care for what they share, so that many programs must be refused."""
+
+    def statement(self):
+        self.module.budget -= 1
+        rules = [self.write_element, self.write_element, self.overwrite, self.set_float, self.append]
+        rules += [self.rebind, self.rebind, self.swap, self.swap, self.swap, *[self.leave] * bool(self.nesting)]
+        return self.rule(*rules, *[self.count, self.repeat, self.branch, self.branch] * self._may_nest())
+
+    def _depth(self):
+        return 0
+
+    def _alike(self):
+        """List the arrays of some shape, in any order."""
+        shape = self.pick(*self.scope.arrays.values())
+        names = [name for name, other in self.scope.arrays.items() if other == shape]
+        return [names.pop(self.between(0, len(names) - 1)) for _ in range(len(names))]
+
+    def overwrite(self):
+        names = self._alike()
+        return [f"{names[0]}[:] = {self.pick(f'np.cos({names[-1]})', self.number())}"]
+
+    def rebind(self):
+        names = self._alike()
+        value = self.pick(names[-1], self.view(constants(self.scope.arrays[names[0]])), f"np.cos({names[-1]})")
+        return [f"{names[0]} = {value}"]
+
+    def swap(self):
+        names = self._alike()[: self.pick(2, 2, 3)]
+        return [f"{', '.join(names)} = {', '.join([*names[1:], names[0]])}"]
+
+    def _fresh(self, shape):
+        return self.view(constants(shape)) if self.one_in(3) else super()._fresh(shape)
+
+
 class Module:
     """What the functions of one program share. `budget` counts down the statements that may still nest."""
 
@@ -314,12 +349,12 @@ class Module:
         self.functions.append("\n".join([f"def {signature}:", *_indented(body)]))
 
 
-def programs(size=6):
+def programs(size=6, writer=Statements):
     """The strategy. Hypothesis picks one seed for each program: left to make every choice, it mostly repeats itself."""
-    return st.binary(min_size=16, max_size=16).map(lambda seed: _write(Choices(random.Random(seed)), size))
+    return st.binary(min_size=16, max_size=16).map(lambda seed: _write(Choices(random.Random(seed)), size, writer))
 
 
-def _write(choices, size):
+def _write(choices, size, writer):
     module = Module(choices, size)
     rows, columns, length = (choices.pick(*options) for options in choices.pick(*_SIZES))
     shapes = {"x": (length,), "y": (choices.pick(length, rows),), "A": (rows, columns), "B": (columns, columns)}
@@ -342,7 +377,7 @@ def _write(choices, size):
         body.append("pool = np.sin(y)")
         returned.append("pool")
     result = ", ".join(returned)
-    body += Statements(module, scope, result).block(2, 4)
+    body += writer(module, scope, result).block(2, 4)
     module.define("program(x, y, A, B, s, n, k, p)", [*body, f"return {result}"])
     settings = {
         "SHAPES": tuple(shapes.values()),
