@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, MappingView
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from zymase.ir.core import Data, Value
+from zymase.ir.core import Data, Extent, Value
 from zymase.trace import containers, host
 from zymase.trace.containers import Contents, Extra, kind_of
 from zymase.trace.context import Poison, refuse, trace
@@ -112,21 +112,25 @@ class Outputs:
         return lambda call: make([call.results[slot] for slot in slots])
 
     def _array(self, x: Array) -> Recipe:
-        source = self._inputs.bases.get(x.base)
-        if source is None and self._views[x.base] < 2:
+        inputs = self._inputs.bases
+        sources = {origin.tag: inputs[origin][0] for origin in x.base.origins if origin in inputs}
+        if not sources and self._views[x.base] < 2:
             slot = self._slot(x.read())
             return lambda call: call.results[slot]
         # A view must share memory with the argument, or with the other results, that it is a view of.
-        if source is None and x.base not in self._base_slots:
+        if len(sources) < len(x.base.origins) and x.base not in self._base_slots:
             self._base_slots[x.base] = self._slot(x.base.value())
-        base_slot = self._base_slots.get(x.base, 0)
-        slots = {n: self._slot(n) for n in run_time_numbers(x.steps)}
-        steps = x.steps
+        base_slot, tag, steps = self._base_slots.get(x.base, 0), x.base.tag, x.steps
+        slots = {n: self._slot(n) for n in (tag, *run_time_numbers(steps)) if isinstance(n, Value)}
 
         def view(call: Call) -> Data:
-            array = source[0].fetch(call.inputs.leaves) if source else call.results[base_slot]
+            def resolve(n: Extent) -> int:
+                return n if isinstance(n, int) else int(call.results[slots[n]])
+
+            source = sources.get(resolve(tag))
+            array = source.fetch(call.inputs.leaves) if source else call.results[base_slot]
             for step in steps:
-                array = step.on(array, lambda n: n if isinstance(n, int) else int(call.results[slots[n]]))
+                array = step.on(array, resolve)
             return array
 
         return view

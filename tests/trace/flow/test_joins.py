@@ -48,6 +48,24 @@ def test_python_integer_does_not_join_a_type_that_would_wrap():
         interpreted(lambda x, small: 300 if x[0] > 0 else small)(wave(6), np.uint8(3))
 
 
+@pytest.mark.parametrize(("start", "dtype"), [(1e300, np.float32), (1e-60, np.float32), (-1, np.uint32)])
+def test_python_number_does_not_join_a_type_that_cannot_hold_it(start, dtype):
+    def last_large(x):
+        found = start
+        for item in x:
+            if item > 5:
+                found = item
+        return found
+
+    with pytest.raises(zy.ZymaseError, match="cannot hold"):
+        interpreted(last_large)(np.ones(MANY, dtype))
+
+
+def test_literal_does_not_join_a_type_that_cannot_hold_it():
+    with pytest.raises(zy.ZymaseError, match=r"either 1e\+300 or a float32, which cannot hold"):
+        interpreted(lambda x: 1e300 if x[0] > 0 else x[1])(np.ones(2, np.float32))
+
+
 def test_sum_that_starts_as_a_python_zero_stays_float32():
     def total(x):
         s = 0

@@ -43,6 +43,43 @@ def test_derivative_leaves_swapped_arguments_as_one_call_would(backend):
     np.testing.assert_allclose(ours[:2], theirs[:2])
 
 
+def test_swapped_argument_is_returned_as_the_same_object(backend):
+    def latest(a, steps):
+        b = a.copy()
+        for _ in range(steps):
+            smooth(a, b)
+            a, b = b, a
+        return a, b[1:]
+
+    assert_like_numpy(latest, (wave(20), 2), (wave(20), 3), backends=[backend])
+    compiled, x = zy.jit(latest, backend=backend), wave(20)
+    assert compiled(x, 2)[0] is x
+    assert [np.shares_memory(x, part) for part in compiled(x, 3)] == [False, True]
+
+
+def test_identity_of_swapped_arrays_is_known_at_run_time():
+    def finish_in_place(out, steps):
+        a, b = out, out.copy()
+        for _ in range(steps):
+            smooth(a, b)
+            a, b = b, a
+        if a is not out:
+            out[:] = a
+            return True
+        return False
+
+    assert_like_numpy(finish_in_place, (wave(20), MANY), (wave(20), 2))
+
+
+def test_identity_of_a_chosen_row_is_refused():
+    def is_first(A):
+        first = A[0]
+        return (first if A[0, 0] > 0 else A[1]) is first
+
+    with pytest.raises(zy.ZymaseError, match="one object depends on the data"):
+        zy.jit(is_first, backend="interpreter")(wave(2, 2))
+
+
 def test_swap_that_the_data_decides_then_a_write():
     def jacobi(a, b, tolerance):
         for _ in range(MANY):

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from zymase.ir import build, ops
-from zymase.ir.core import GROWING, INDEX, Constant, DType, Extent, Type, Value, as_value
+from zymase.ir.core import GROWING, INDEX, Constant, Counter, DType, Extent, Type, Value, as_value
 from zymase.ir.ops import Span
-from zymase.trace.context import Poison, store
+from zymase.trace.context import Poison, Refusal, require, store, trace
 from zymase.trace.flow.join import Broken, Form, Join, describe
 from zymase.trace.layout import Layout
 from zymase.trace.operands import dtype_of, is_scalar, python_type, result_dtype, value_of
@@ -64,13 +67,28 @@ class Number(Form):
         wider = Number(result_dtype(mine, value), self.python and other.python, mixed)
         if wider.dtype.kind in "iu" and wider.dtype.itemsize < 4 and int in (python_type(mine), python_type(value)):
             return join.broken(f"is either a Python integer or a {wider.dtype}, which wraps around; give it one type")
+        if type(value) in (int, float) and not _holds(wider.dtype, value):
+            return join.broken(f"is either {value!r} or a {wider.dtype}, which cannot hold that; give it one type")
         return self if vars(wider) == vars(self) else wider
 
     def types(self) -> list[Type]:
         return [Type(self.dtype)]
 
     def flatten(self, value: Any, join: Join) -> list[Value]:
-        return [value_of(value, self.dtype)]
+        crossing = value_of(value, self.dtype)
+        if (
+            isinstance(value, Scalar)
+            and value.dtype.kind == "f"
+            and np.finfo(self.dtype).bits < np.finfo(value.dtype).bits
+        ):
+            sizes = build.absolute(crossing), build.absolute(value.value)
+            kept = (build.eq(*(build.eq(size, extreme) for size in sizes)) for extreme in (0, math.inf))
+            require(
+                build.both(*kept),
+                Refusal,
+                f"a Python float meets a {self.dtype}, which cannot hold it; give them one type",
+            )
+        return [crossing]
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
         value = next(values)
@@ -79,6 +97,14 @@ class Number(Form):
             if self.mixed and not isinstance(value, Constant)
             else scalar(value, python=self.python)
         )
+
+
+def _holds(dtype: DType, number: float) -> bool:
+    """Tell whether a Python number keeps its size, up to rounding, in a dtype."""
+    if dtype.kind in "iu":
+        return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
+    limits = np.finfo(dtype)
+    return not (0 < abs(number) < float(limits.smallest_subnormal) or float(limits.max) < abs(number) < math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,6 +217,21 @@ class Sliding(Form):
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
         return _at(self.like, _starts(self.like) | {axis: next(values) for axis in sorted(self.moving)})
+
+
+def same_array(a: Array, b: Array) -> Any:
+    """Do what `is` does, for arrays that may have crossed a join. Return None if there is no telling."""
+    if a is b:
+        return True
+    if a.base is b.base:
+        has_slid = any(n in trace().joined and not isinstance(n, Counter) for n in run_time_numbers(a.steps + b.steps))
+        return None if has_slid and a.steps and b.steps else False
+    if b.base not in a.base.doubles:
+        return False
+    origins = a.base.origins | b.base.origins
+    if a.steps or b.steps or any(not origins.isdisjoint(origin.doubles) for origin in origins):
+        return None
+    return scalar(build.eq(a.base.tag, b.base.tag), python=True)
 
 
 def _window(view: Array) -> Strided:

@@ -18,6 +18,7 @@ from zymase.trace.context import Poison, refuse, trace
 from zymase.trace.flow import words
 from zymase.trace.flow.branches import choose
 from zymase.trace.flow.join import Maybe
+from zymase.trace.flow.numeric_forms import same_array
 from zymase.trace.immutable import is_immutable
 from zymase.trace.lists import GrowingList, Rows, plain, rows_of
 from zymase.trace.python import attributes, calls, pure, sequences
@@ -59,15 +60,16 @@ def same_object(left: Any, right: Any) -> Any:
             return a == b
     left, right = plain(usable(left)), plain(usable(right))
     if isinstance(left, Array) and isinstance(right, Array):
-        is_unsure = right.base in left.base.doubles
+        same = same_array(left, right)
     elif Scalar in (type(left), type(right)) and operands.python_type(left) is operands.python_type(right) is int:
         refuse("whether two integers are one object depends on their size; compare them with ==")
     else:
         cells = [trace().objects.get(id(x)) for x in (left, right)]
-        is_unsure = all(cell and cell.frozen and cell.frozen.site for cell in cells)
-    if is_unsure and left is not right:
+        is_unsure = left is not right and all(cell and cell.frozen and cell.frozen.site for cell in cells)
+        same = None if is_unsure else left is right
+    if same is None:
         refuse("whether these two are one object depends on the data; keep a flag that says so")
-    return left is right
+    return same
 
 
 def equal(left: Any, right: Any, name: str = "eq") -> Any:
