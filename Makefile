@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
+MINUTES ?= 60
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test fuzz lint bench clean
 .PRECIOUS: $(VENV)/has-%
 
 demo: $(VENV)/has-plot
@@ -10,6 +11,9 @@ demo: $(VENV)/has-plot
 
 test: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto
+
+fuzz: $(VENV)/has-test
+	$(BIN)/python -m tests.fuzz run .fuzz --minutes $(MINUTES)
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .

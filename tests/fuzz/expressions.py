@@ -75,6 +75,9 @@ class Choices:
 # Every list of positions that a program receives has this many, all below `POSITIONS_BELOW`.
 POSITION_COUNT, POSITIONS_BELOW = 6, 3
 
+# The interpreter takes one step, and one copy, for each element that a mask selects from.
+MOST_MASKED = 1000
+
 _UNARY = ("np.sin({})", "np.tanh({})", "(-{})", "(0.7 * {})", "np.exp(-{} ** 2)", "np.abs({} - 0.13)", "np.cos({})")
 _BINARY = (
     "(0.5 * {} + 0.4 * {})",
@@ -236,6 +239,8 @@ class Expressions:
 
         def selected():
             shape = self.part()[1]
+            if math.prod(n.high for n in shape) > MOST_MASKED:
+                return None
             return f"(0.2 * np.sin({self.array(shape, 0)}[{self.mask(shape)}]).sum())"
 
         def from_list():

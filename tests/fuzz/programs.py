@@ -7,11 +7,12 @@ an integer array. Its constants give the arguments' shapes and layout, and the o
 from __future__ import annotations
 
 import itertools
+import math
 import random
 
 from hypothesis import strategies as st
 
-from tests.fuzz.expressions import Choices, Expressions, Int, Scope, constants
+from tests.fuzz.expressions import MOST_MASKED, Choices, Expressions, Int, Scope, constants
 
 N, K = Int("n", 1, 4), Int("k", 0, 2)
 
@@ -81,7 +82,7 @@ class Statements(Expressions):
     def write_selection(self):
         name = self.pick(*self.scope.arrays)
         shape = constants(self.scope.arrays[name])
-        if self.one_in(2):
+        if self.one_in(2) and math.prod(self.scope.arrays[name]) <= MOST_MASKED:
             mask = self.mask(shape)
             return self._assignment(f"{name}[{mask}]", self.pick(self.scalar(0), f"{self.array(shape, 0)}[{mask}]"))
         count = self.length(4)
