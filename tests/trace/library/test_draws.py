@@ -82,10 +82,23 @@ def test_a_generator_made_inside_starts_afresh_on_each_call(backend):
         rng, total = np.random.default_rng(seed), 0.0
         for k in range(4):
             total += rng.normal() * np.random.RandomState([seed, k]).rand()
-        return total, np.random.default_rng(rng).random(2)
+        return total, np.random.default_rng(rng).random(2), isinstance(rng, np.random.Generator)
 
     compiled = zy.jit(draw, backend=backend)
     assert_same([compiled(seed) for seed in (1, 1, 2)], [draw(seed) for seed in (1, 1, 2)])
+
+
+@pytest.mark.filterwarnings("error")
+def test_each_new_generator_gets_its_own_draws_with_no_warning_of_recompiling():
+    compiled = zy.jit(lambda rng, low: rng.uniform(low, 3) + rng.normal(low, 0.3))
+    for seed in range(30):
+        plain = np.random.default_rng(seed)
+        assert compiled(np.random.default_rng(seed), 0.7) == plain.uniform(0.7, 3) + plain.normal(0.7, 0.3)
+
+
+def test_a_generator_made_inside_cannot_be_returned():
+    with pytest.raises(zy.ZymaseError, match="cannot return"):
+        zy.jit(lambda seed: np.random.default_rng(seed))(1)
 
 
 def test_derivatives_reach_locations_scales_and_chosen_elements():

@@ -9,8 +9,8 @@ from __future__ import annotations
 import functools
 import inspect
 import threading
-import types
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from numpy.random import Generator, RandomState
 from zymase.ir import build
 from zymase.ir.core import INDEX, Shape, Type
 from zymase.trace import host
-from zymase.trace.context import refusal, refuse, require
+from zymase.trace.context import refuse, require
 from zymase.trace.operands import (
     as_array,
     axis_from,
@@ -41,17 +41,12 @@ _INTEGER_DRAWS = "binomial geometric hypergeometric integers logseries negative_
 _SETTINGS = ("size", "dtype", "method", "endpoint", "out")
 
 
-class _Made(Transient):
-    """A generator that the compiled function makes. Each run makes it afresh, in each thread its own."""
+@dataclass(frozen=True, eq=False)
+class _Made(host.Live, Transient):
+    """A generator that the compiled function makes. Each run puts a fresh one in its own thread's `slot`."""
 
-    def __init__(self, cls: type) -> None:
-        self.cls, self.slot = cls, threading.local()
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self.cls, name)
-        if name.startswith("_") or not callable(member):
-            raise AttributeError(name) if name.startswith("_") else refusal(f"a generator's .{name} is not supported")
-        return types.MethodType(member, self)
+    number: int = -1
+    slot: threading.local = field(default_factory=threading.local)
 
 
 def _make(cls: type, constructor: Callable[[Any], Any], /, seed: Any = None) -> Any:
@@ -63,7 +58,7 @@ def _make(cls: type, constructor: Callable[[Any], Any], /, seed: Any = None) -> 
 
 
 def _class_of(rng: Any) -> Any:
-    return getattr(rng, "cls", type(rng))
+    return rng.cls if isinstance(rng, host.Live) else type(rng)
 
 
 implements(np.random.default_rng)(functools.partial(_make, Generator, np.random.default_rng))
