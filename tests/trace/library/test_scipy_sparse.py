@@ -28,6 +28,17 @@ def test_dtypes_are_promoted_as_in_scipy(dtypes, backend):
     assert_same(zy.jit(lambda a, x: a @ x, backend=backend)(a, x), a @ x)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_a_scaled_matrix_comes_back_with_scipys_dtype_and_memory_of_its_own(dtype):
+    def scaled(a):
+        return -a, a / 4, 2 * a, a.transpose(copy=True)
+
+    a = scipy.sparse.csr_array(abs(9 * DENSE).astype(dtype))
+    for got, want in zip(zy.jit(scaled, backend="interpreter")(a), scaled(a), strict=True):
+        assert_same((type(got), got.toarray()), (type(want), want.toarray()))
+        assert not np.shares_memory(got.indices, a.indices)
+
+
 def test_a_captured_matrix_is_read_again_on_each_call(backend):
     a = GLOBAL.copy()
     compiled = zy.jit(lambda x: a * x, backend=backend)

@@ -15,12 +15,13 @@ import scipy.sparse
 from zymase.ir import build, ops
 from zymase.ir.core import BOOL, INDEX, Extent, Shape, Type, Value
 from zymase.ir.ops import Span
+from zymase.trace.containers import map_leaves
 from zymase.trace.context import refuse, require
 from zymase.trace.library.indexing import checked_positions
 from zymase.trace.library.searching import places
 from zymase.trace.operands import as_array, is_scalar, result_dtype, shape_from, value_of, with_shape
 from zymase.trace.table import dispatch, implements, refused
-from zymase.trace.values import new_array, python_int
+from zymase.trace.values import Array, new_array, python_int
 
 _TRANSPOSED_FORMATS = {"csr": "csc", "csc": "csr", "coo": "coo", "dia": "dia"}
 _CLASSES = [getattr(scipy.sparse, f"{name}_{kind}") for name in _TRANSPOSED_FORMATS for kind in ("array", "matrix")]
@@ -41,9 +42,10 @@ def _shape(matrix: Any) -> Shape:
     return shape_from(matrix.shape)
 
 
-def _changed(matrix: Any, cls: type | None = None, **fields: Any) -> Any:
-    result: Any = object.__new__(cls or type(matrix))
-    vars(result).update(vars(matrix), **fields)
+def _changed(matrix: Any, cls: type, *, copy: bool, **fields: Any) -> Any:
+    result: Any = object.__new__(cls)
+    fields = vars(matrix) | fields
+    vars(result).update(map_leaves(lambda x: x.copy() if isinstance(x, Array) else x, fields) if copy else fields)
     return result
 
 
@@ -160,9 +162,9 @@ def _transpose(matrix: Any, /, axes: Any = None, copy: Any = False) -> Any:
     rows, columns = _shape(matrix)
     if axes not in (None, (1, 0)):
         raise ValueError("a sparse matrix can only swap its two axes")
-    fields = {name: dispatch(np.copy, x) for name, x in vars(matrix).items() if copy and hasattr(x, "dtype")}
+    fields: dict[str, Any] = {"_shape": (python_int(columns), python_int(rows))}
     if matrix.format == "coo":
-        fields.update(coords=tuple(x.copy() if copy else x for x in matrix.coords[::-1]), has_canonical_format=False)
+        fields.update(coords=matrix.coords[::-1], has_canonical_format=False)
     if matrix.format == "dia":
         # Each diagonal is stored by column, so it slides by its offset.
         sources = dispatch(np.arange, python_int(rows)) + matrix.offsets[:, None]
@@ -170,7 +172,7 @@ def _transpose(matrix: Any, /, axes: Any = None, copy: Any = False) -> Any:
         moved = matrix.data[dispatch(np.arange, matrix.offsets.shape[0])[:, None], np.where(stored, sources, 0)]
         fields.update(data=np.where(stored, moved, np.zeros((), moved.dtype)), offsets=-matrix.offsets)
     cls = getattr(scipy.sparse, _TRANSPOSED_FORMATS[matrix.format] + type(matrix).__name__[3:])
-    return _changed(matrix, cls, _shape=(python_int(columns), python_int(rows)), **fields)
+    return _changed(matrix, cls, copy=bool(copy), **fields)
 
 
 def _summed(shape: Shape, data: Value, *positions: Value) -> Any:
@@ -197,11 +199,25 @@ refused(
 )
 
 
-def _scaled(matrix: Any, factor: Any) -> Any:
+def _with_data(matrix: Any, data: Any) -> Any:
     _shape(matrix)
-    if scipy.sparse.issparse(factor) or as_array(factor).ndim:
+    return _changed(matrix, type(matrix), copy=True, data=data)
+
+
+def _number(x: Any) -> Any:
+    if scipy.sparse.issparse(x) or as_array(x).ndim:
         refuse("a sparse array can be scaled only by a number in compiled code; use @ for a matrix product")
-    return _changed(matrix, data=matrix.data * factor)
+    return x
+
+
+def _scaled(matrix: Any, factor: Any) -> Any:
+    return _with_data(matrix, matrix.data * _number(factor))
+
+
+@_method("__truediv__")
+def _divided(matrix: Any, /, other: Any) -> Any:
+    dtype = (scipy.sparse.eye_array(1, dtype=matrix.data.dtype, format="csr") / 2).dtype
+    return _with_data(matrix, matrix.data.astype(dtype) * (1.0 / _number(other)))
 
 
 def _times(product: Callable[[Any, Any], Any], matrix: Any, other: Any) -> Any:
@@ -213,5 +229,4 @@ def _times(product: Callable[[Any, Any], Any], matrix: Any, other: Any) -> Any:
 _method("__mul__")(lambda matrix, /, other: _times(_product, matrix, other))
 _method("__rmul__")(lambda matrix, /, other: _times(_reflected_product, matrix, other))
 _method("dot")(lambda matrix, /, other: _scaled(matrix, other) if is_scalar(other) else _product(matrix, other))
-_method("__truediv__")(lambda matrix, /, other: _scaled(matrix, 1.0 / other))
-_method("__neg__")(lambda matrix, /: _scaled(matrix, -1))
+_method("__neg__")(lambda matrix, /: _with_data(matrix, -matrix.data))
