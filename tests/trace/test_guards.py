@@ -5,6 +5,7 @@ import collections
 import enum
 import functools
 import io
+import math
 import types
 
 import numpy as np
@@ -143,6 +144,24 @@ def test_a_property_of_an_opaque_object_sees_an_earlier_store():
     handle = Handle()
     handle.size = 1.0
     assert (zy.jit(resize, backend="interpreter")(4.0), handle.size) == (8.0, 4.0)
+
+
+def test_numpy_never_runs_an_objects_methods_unseen(monkeypatch):
+    class Ramp:
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, k):
+            return (0, 1, 2)[k] * RATE
+
+        def __float__(self):
+            return RATE
+
+    assert_follows(
+        lambda x: x * np.array([Ramp()]) + float(Ramp()), lambda: monkeypatch.setitem(globals(), "RATE", 7.0)
+    )
+    with pytest.raises(zy.ZymaseError, match="cannot be given a Ramp"):
+        zy.jit(lambda: math.sin(Ramp()))()
 
 
 def test_containers_of_every_kind():

@@ -18,6 +18,11 @@ from zymase.trace.immutable import is_immutable, is_steady
 from zymase.trace.lists import GrowingList, Rows, plain
 from zymase.trace.values import Array, Scalar, Traced, Transient, scalar
 
+_GIVE_TEXT = (
+    *(str.format, str.join, str.replace, str.upper, str.lower, str.title, str.capitalize),
+    *(str.strip, str.lstrip, str.rstrip, str.ljust, str.rjust, str.center, str.zfill),
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Deferred(Transient):
@@ -68,6 +73,12 @@ def text(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Make a string now if that is possible, and otherwise when it is needed."""
     args, kwargs = _snapshot((args, kwargs))
     return adopt(function(*args, **kwargs)) if _is_known((args, kwargs)) else Text(function, args, kwargs)
+
+
+def string_method(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Only a method that gives a string can wait for run time."""
+    result = text(method, *args, **kwargs)
+    return adopt(result.known()) if isinstance(result, Text) and method not in _GIVE_TEXT else result
 
 
 def exception(cls: type[BaseException], /, *args: Any, **kwargs: Any) -> Any:

@@ -228,7 +228,7 @@ def test_the_data_chooses_an_item(x):
     slots = [None] * 3
     for j in range(3):
         slots[j] = x * j
-    return (x, -x)[k], [1.5, 2.5][k], bins, slots
+    return (x, -x)[k], [1.5, 2.5][k], (1, 2)[bool(k)], bins, slots
 
 
 @like_python((wave(3), 2), (wave(3), 3))

@@ -236,6 +236,11 @@ def test_keys_made_from_a_counter(x, weights, depth):
     return np.sum(getattr(space, f"h{depth}")) + (str(depth) == "2") + (f"w{depth + 1}" in weights)
 
 
+@like_python((wave(2, 2), 2))
+def test_text_made_from_an_integer_can_be_an_option(x, n):
+    return np.einsum("i" * n + "->i", x), x.astype(f"f{2 * n}"), f"{n} {n}".split(), int(str(n) * 2)
+
+
 @like_python()
 def test_list_methods(x):
     items = [x[0], 2, "three"]

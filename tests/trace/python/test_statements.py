@@ -87,7 +87,7 @@ def test_a_status_string_may_depend_on_the_data(x):
     for value in x:
         if value < -0.7:
             status = "failed"
-    return status, status == "failed", status in ("failed", "other"), f"{status}!", status.upper()
+    return status, status == "failed", status in ("failed", "other"), f"{status}!", status.upper(), bool(status)
 
 
 @like_python()

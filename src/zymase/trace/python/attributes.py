@@ -77,7 +77,7 @@ def _find(owner: Any, name: str) -> Any:
             refuse(f"the attribute .{name} of a random generator is not supported; use its methods")
         return types.MethodType(member, owner)
     if isinstance(owner, host.Text):
-        return calls.Native(functools.partial(host.text, getattr(str, name), owner))
+        return calls.Native(functools.partial(host.string_method, getattr(str, name), owner))
     if isinstance(owner, types.ModuleType):
         return _of_module(owner, name)
     if isinstance(owner, super):

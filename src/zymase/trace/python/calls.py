@@ -2,41 +2,29 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
 import inspect
 import operator
 import types
-from collections.abc import Callable, Hashable, MappingView
+from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
-import numpy as np
-
-from zymase.trace import host, table
-from zymase.trace.containers import adopt, changing, kind_of, map_leaves
+from zymase.trace import table
+from zymase.trace.containers import adopt, kind_of, map_leaves
 from zymase.trace.context import Refusal, refuse, trace
-from zymase.trace.immutable import IMMUTABLE_TYPES, is_immutable, is_steady
-from zymase.trace.lists import GrowingList
-from zymase.trace.python import attributes, classes, objects, pure, sourceless
+from zymase.trace.immutable import is_immutable, is_steady
+from zymase.trace.python import attributes, classes, methods, numpy_arguments, objects, pure, sourceless
 from zymase.trace.python.closures import Closure
-from zymase.trace.python.iteration import OneShot, items_of
-from zymase.trace.python.optional import storable, usable
+from zymase.trace.python.optional import usable
 from zymase.trace.python.source import definition_of
-from zymase.trace.roots import Attribute, Definition, Memoised
+from zymase.trace.roots import Definition, Memoised
 from zymase.trace.values import TracedMethod, Transient
 
 Args = tuple[Any, ...]
 Keywords = dict[str, Any]
 
 _CACHED_FUNCTION = type(functools.cache(abs))
-
-# The methods of built-in containers that leave them as they are, and those whose last argument becomes an item.
-_READERS = {
-    *("get", "keys", "values", "items", "copy", "count", "index", "__len__", "__iter__", "__contains__", "__getitem__"),
-    *("union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint"),
-}
-_STORERS = frozenset(("append", "appendleft", "insert", "setdefault", "get", "pop", "__setitem__"))
 
 _TAKE_OPTIONAL: set[object] = set()
 
@@ -89,16 +77,12 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(function, types.MethodType):
         return call(function.__func__, function.__self__, *args, **kwargs)
     if isinstance(function, TracedMethod):
-        return adopt(_natively(function, args, kwargs))
+        return adopt(_natively(function, *numpy_arguments.prepared(args, kwargs)))
     if function is operator.getitem or function is operator.setitem:
         # The table has these for arrays alone.
         return _natively(objects.get_item if function is operator.getitem else objects.set_item, args, kwargs)
     if _in_table(function):
-        if table.FUNCTIONS[function] in _TAKE_OPTIONAL:
-            return adopt(table.dispatch(function, *args, **kwargs))
-        if table.name_of(function).startswith("numpy"):
-            args = tuple(list(x) if type(x) is collections.deque else x for x in args)
-        return adopt(_natively(functools.partial(table.dispatch, function), args, kwargs))
+        return adopt(_call_in_table(function, args, kwargs))
     if pure.is_pure(function):
         return _call_pure(function, args, kwargs)
     return _call_by_type(function, args, kwargs)
@@ -106,6 +90,14 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _natively(function: Any, args: Args, kwargs: Keywords) -> Any:
     return function(*map(usable, args), **{name: usable(value) for name, value in kwargs.items()})
+
+
+def _call_in_table(function: Any, args: Args, kwargs: Keywords) -> Any:
+    if table.FUNCTIONS[function] in _TAKE_OPTIONAL:
+        return table.dispatch(function, *args, **kwargs)
+    if table.name_of(function).startswith("numpy"):
+        args, kwargs = numpy_arguments.prepared(args, kwargs)
+    return _natively(functools.partial(table.dispatch, function), args, kwargs)
 
 
 def _call_pure(function: Any, args: Args, kwargs: Keywords) -> Any:
@@ -124,9 +116,9 @@ def _call_by_type(function: Any, args: Args, kwargs: Keywords) -> Any:
     if isinstance(function, types.FunctionType):
         return _call_python(function, args, kwargs)
     if isinstance(function, types.BuiltinMethodType | types.MethodWrapperType):
-        return _call_bound_built_in(function, args, kwargs)
+        return methods.call_bound(function, args, kwargs)
     if isinstance(function, types.MethodDescriptorType | types.WrapperDescriptorType) and args:
-        return _call_built_in_method(function, usable(args[0]), args[1:], kwargs)
+        return methods.call_unbound(function, usable(args[0]), args[1:], kwargs)
     if isinstance(function, _CACHED_FUNCTION):
         return _call_cached(function, args, kwargs)
     if isinstance(function, operator.itemgetter | operator.attrgetter):
@@ -142,42 +134,6 @@ def _call_by_type(function: Any, args: Args, kwargs: Keywords) -> Any:
 
 def unknown(function: object) -> NoReturn:
     refuse(f"Zymase cannot see what {table.name_of(function)} does; call it outside the compiled function")
-
-
-def _call_bound_built_in(function: Any, args: Args, kwargs: Keywords) -> Any:
-    receiver = function.__self__
-    method = getattr(type(receiver), function.__name__, None)
-    if receiver is None or method is None or isinstance(receiver, types.ModuleType | type):
-        unknown(function)
-    if isinstance(receiver, np.ndarray) or (kind_of(type(receiver)) and not is_immutable(receiver)):
-        # It was bound outside, so it holds the caller's own object rather than the twin.
-        twin = usable(trace().capture(Attribute(function, "__self__")).get())
-        return call(attributes.get_attribute(twin, function.__name__), *args, **kwargs)
-    return call(method, receiver, *args, **kwargs)
-
-
-def _call_built_in_method(method: Any, receiver: Any, args: Args, kwargs: Keywords) -> Any:
-    if isinstance(receiver, GrowingList):
-        receiver.list[0].cannot(f"be used with .{method.__name__}()").refuse()
-    if method.__name__ in ("count", "index", "remove"):
-        objects.comparable((receiver, args))
-    if isinstance(receiver, str):
-        return host.text(method, receiver, *(items_of(x) if isinstance(x, OneShot) else x for x in args), **kwargs)
-    if isinstance(receiver, tuple | MappingView):
-        return pure.call_on_containers(method, (receiver, *map(usable, args)), kwargs)
-    if isinstance(receiver, IMMUTABLE_TYPES):
-        return pure.call(method, (receiver, *map(usable, args)), kwargs)
-    if not isinstance(receiver, list | dict | set | collections.deque):
-        unknown(method)
-    name = method.__name__
-    args = tuple(map(storable if name in _STORERS else usable, args))
-    if args and isinstance(receiver, dict | set):
-        args = (objects.hashable(args[0]), *args[1:])
-    kwargs = {key: storable(value) for key, value in kwargs.items()}
-    if name in _READERS:
-        return pure.call_on_containers(method, (receiver, *args), kwargs)
-    with changing(receiver):
-        return adopt(method(receiver, *args, **kwargs))
 
 
 def _call_cached(function: Any, args: Args, kwargs: Keywords) -> Any:

@@ -41,6 +41,8 @@ def truth(value: Any) -> Any:
     if isinstance(value, Maybe):
         return choose(here("truth"), scalar(value.present, python=True), lambda: truth(value.value), lambda: False)
     value = usable(value)
+    if isinstance(value, host.Text):
+        return operate("ne", value, "")
     if method := attributes.special(value, "bool") or attributes.special(value, "len"):
         value = calls.call(method, value)
     return operands.truth(python_int(build.greatest(value.length, 0)) if isinstance(value, Counted) else value)
@@ -169,6 +171,8 @@ def operate(name: str, *args: Any) -> Any:
         return words.compare(name, *args)
     if basic in ("add", "mul", "mod") and isinstance(args[0], str | host.Text):
         return host.text(function, *args)
+    if name in ("eq", "ne") and any(isinstance(x, host.Text) for x in args) and any(x is None for x in args):
+        return name == "ne"
     args = tuple(x.known() if isinstance(x, host.Text) else x for x in args)
     if any(isinstance(x, list | tuple | GrowingList) for x in args):
         result = _on_sequences(name, *args)

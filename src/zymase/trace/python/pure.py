@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from zymase.trace.concrete import concrete, dependence
-from zymase.trace.containers import adopt, leaves, map_leaves
+from zymase.trace.containers import adopt, kind_of, leaves, map_leaves, nodes
 from zymase.trace.context import refuse
 from zymase.trace.host import Text
-from zymase.trace.immutable import is_immutable
+from zymase.trace.immutable import is_immutable, is_steady
 from zymase.trace.lists import GrowingList, Rows
 from zymase.trace.operands import as_array, is_supported
 from zymase.trace.python.iteration import Counted, OneShot, counted, items_of
@@ -92,6 +92,10 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given[-1][1].flags.writeable = False
         return given[-1][1]
 
+    for node in nodes((args, kwargs)):
+        # The function would run the object's special methods, and the tracer would not see what they read.
+        if kind_of(type(node)) and not (is_steady(type(node)) or isinstance(node, tuple)):
+            refuse(f"{name_of(function)} cannot be given a {type(node).__name__} in compiled code; pass its numbers")
     plain_args, plain_kwargs = map_leaves(plain_leaf, (args, kwargs))
     try:
         result = function(*plain_args, **plain_kwargs)

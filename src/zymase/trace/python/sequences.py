@@ -18,7 +18,7 @@ from zymase.trace.flow.branches import choose
 from zymase.trace.lists import GrowingList, Rows, plain, rows_of
 from zymase.trace.operands import as_array, dtype_of, index_of, is_scalar, python_type, value_of
 from zymase.trace.python.iteration import items_of
-from zymase.trace.values import Base, Scalar, Traced, scalar
+from zymase.trace.values import Base, Scalar, Traced, python_int, scalar
 
 _LONGEST_UNROLLED_LOOKUP = 8
 _LONGEST_CHOICE = 32
@@ -89,7 +89,7 @@ def get_item(sequence: Any, key: Any) -> Any:
         _roll_from_the_start(sequence)
     on_data = dependence(key.value).on_data
     if _is_table(sequence) and (on_data or len(sequence) > _LONGEST_UNROLLED_LOOKUP):
-        return scalar(as_array(sequence)[key].read(), python=bool(python_type(sequence[0])))
+        return scalar(as_array(sequence)[python_int(index_of(key))].read(), python=bool(python_type(sequence[0])))
     if on_data and 0 < len(sequence) <= _LONGEST_CHOICE:
         return _chosen(sequence, as_value(_position(key, len(sequence))), 0)
     return sequence[key]

@@ -88,7 +88,7 @@ implements(operator.is_)(takes_optional(lambda a, b, /: objects.same_object(a, b
 implements(operator.call)(takes_optional(call))
 implements(callable)(lambda x, /: callable(x))
 
-for _constructor in (super, slice, operator.itemgetter, operator.attrgetter, contextlib.nullcontext):
+for _constructor in (object, super, slice, operator.itemgetter, operator.attrgetter, contextlib.nullcontext):
     implements(_constructor)(_constructor)
 
 
