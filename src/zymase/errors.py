@@ -127,11 +127,16 @@ def call_at(position: Position, function: Callable[[], Any], namespace: dict[str
     return eval(_code_at(position.file, position.line, position.function), namespace, {"function": function})
 
 
-def show_users_frames(error: ZymaseError) -> None:
-    """Replace the compiler's frames in a traceback by the chain of interpreted calls."""
-    if not isinstance(error, CompilerBug):
-        traceback = None
-        for position in error.position.outwards() if error.position else ():
-            frame = call_at(position, sys._getframe, {})
-            traceback = types.TracebackType(traceback, frame, frame.f_lasti, position.line)
-        error.__traceback__ = traceback
+class UsersFrames:
+    """Replaces the compiler's frames in the traceback of an error that leaves it by the chain of interpreted calls."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        if isinstance(error, ZymaseError) and not isinstance(error, CompilerBug):
+            traceback = None
+            for position in error.position.outwards() if error.position else ():
+                frame = call_at(position, sys._getframe, {})
+                traceback = types.TracebackType(traceback, frame, frame.f_lasti, position.line)
+            error.__traceback__ = traceback

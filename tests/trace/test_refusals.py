@@ -39,6 +39,17 @@ def test_the_traceback_shows_the_users_frames_alone(transform, k, kind, mark, ba
     assert f"# {mark}" in str(caught.value)
 
 
+def test_the_traceback_of_jvp_shows_the_users_frames_alone():
+    with pytest.raises(IndexError) as caught:
+        zy.jvp(_inner, (wave(3), 4), (wave(3), None), backend="interpreter")
+    assert _frames(caught.value) == [("_inner", marked_line(_inner, "indexed"))]
+
+
+@refused("make it an array", [1.0] * 2001)
+def test_a_loop_over_a_long_list_is_refused(items):
+    return sum(items)  # refused
+
+
 @refused(r"cannot see what zlib\.crc32 does; call it outside")
 def test_an_unknown_compiled_function_is_refused_by_name(x):
     return zlib.crc32(x)  # refused

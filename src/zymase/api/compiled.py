@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from zymase.api import engines
 from zymase.api.options import Options
-from zymase.errors import ZymaseError, show_users_frames
+from zymase.errors import UsersFrames, ZymaseError
 from zymase.trace.context import trace, tracing
 from zymase.trace.program import Program, Request, trace_call
 from zymase.trace.python.calls import Traceable, call
@@ -75,14 +75,11 @@ class Compiled(Traceable):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if tracing():
             return self.traced(*args, **kwargs)
-        try:
+        with UsersFrames():
             arguments = Flattener()
             key = _Key(arguments.visit_all((*args, *kwargs.values())), tuple(kwargs))
             entry, inputs = self._find(key, arguments) or self._compile(key, arguments)
             return entry.program.run(entry.runner, inputs)
-        except ZymaseError as error:
-            show_users_frames(error)
-            raise
 
     def _find(self, key: _Key, arguments: Flattener) -> tuple[_Entry, Flattener] | None:
         for entry in self._entries.get(key, ()):

@@ -14,7 +14,7 @@ from zymase.api.compiled import Compiled
 from zymase.api.options import Options, require_flag
 from zymase.api.pairing import conforming, filled, partners, require_fit, skeletons
 from zymase.derive import forward, reverse
-from zymase.errors import ZymaseError
+from zymase.errors import UsersFrames, ZymaseError
 from zymase.ir import build
 from zymase.ir.copier import Copier, inline
 from zymase.ir.core import Block, Type, Value
@@ -168,7 +168,10 @@ class Pullback(Traceable, containers.PlainObject):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if tracing():
             return self.traced(*args, **kwargs)
-        cotangent = _only(args, kwargs)
+        with UsersFrames():
+            return self._run(_only(args, kwargs))
+
+    def _run(self, cotangent: Any) -> Any:
         params, seeds = self._backward.function.args, partners(self._result, cotangent, "the cotangent").values()
         known = dict(zip(params, self._residuals, strict=False))
         for param, (leaf, path) in zip(params[len(known) :], seeds, strict=True):

@@ -8,6 +8,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 from zymase.api.compiled import Compiled
 from zymase.api.derivatives import ForwardProduct, Gradient, ReverseProduct
 from zymase.api.options import Backend, Options
+from zymase.errors import UsersFrames
 from zymase.trace.context import tracing
 from zymase.trace.table import implements
 
@@ -65,7 +66,8 @@ def jvp(
     strong_zero: bool = True,
 ) -> tuple[Any, Any]:
     """Return `fn(*primals)` and its derivative in the direction `tangents`, by forward mode."""
-    value, tangent = _product(ForwardProduct, fn, Options(backend, fast_math, strong_zero))(fn, primals, tangents)
+    with UsersFrames():
+        value, tangent = _product(ForwardProduct, fn, Options(backend, fast_math, strong_zero))(fn, primals, tangents)
     return value, tangent
 
 
@@ -73,7 +75,8 @@ def vjp(
     fn: Callable[..., Any], *primals: Any, backend: Backend = "auto", fast_math: bool = False, strong_zero: bool = True
 ) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """Return `fn(*primals)` and its pullback, which maps a cotangent of that to cotangents of the primals."""
-    value, pullback = _product(ReverseProduct, fn, Options(backend, fast_math, strong_zero))(fn, *primals)
+    with UsersFrames():
+        value, pullback = _product(ReverseProduct, fn, Options(backend, fast_math, strong_zero))(fn, *primals)
     return value, pullback
 
 

@@ -161,7 +161,7 @@ def _problem_with(value: Any) -> str | None:
     if is_immutable(value):
         return None
     if isinstance(value, np.ndarray):
-        return f"a {name} of dtype {value.dtype}, which is not supported; pass a plain array of numbers"
+        return f"an array ({name} of dtype {value.dtype}) that is not supported; pass a plain array of numbers"
     if hasattr(type(value), "__array__") or isinstance(value, array.array | bytearray | memoryview):
         return f"a {name}, which compiled code cannot read; pass np.asarray(...) of it"
     if kind_of(type(value)):

@@ -154,6 +154,8 @@ def items_of(iterable: Any) -> list[Any]:
 
 def for_each(site: Site, iterable: Any, body: loops.Body) -> None:
     """Run `body` on each item, for as long as it returns true."""
+    if isinstance(iterable, list | tuple) and len(iterable) > loops.MOST_UNROLLED:
+        refuse(f"a loop over a list is unrolled, and {len(iterable)} items are too many; make it an array")
     if type(iterable) is list and not rows_of(iterable):
         loops.unroll(site, _live_items(iterable), body)
         return
