@@ -18,7 +18,7 @@ def evaluate(op: Op, operands: Sequence[Data]) -> list[Data]:
     try:
         results = op.definition.evaluate(*operands, **op.attrs)
     except Exception as error:
-        raise located(error, op.position) from None
+        raise located(error, op.position) from error.__cause__
     return [np.asarray(result) for result in (results if isinstance(results, tuple) else [results])]
 
 
