@@ -15,10 +15,13 @@ from zymase.trace.context import refuse
 Implementation = Callable[..., Any]
 _F = TypeVar("_F", bound=Implementation)
 
+_NO_VALUE = vars(np)["_NoValue"]
+
 FUNCTIONS: dict[object, Implementation] = {}
 METHODS: dict[str, Implementation] = {}
 PROPERTIES: dict[str, Implementation] = {}
 REFUSED: set[object] = set()
+"""The functions that are in the table only to refuse traced values better than interpreting them would."""
 
 # These packages are slow to import, so their implementations wait until the user's code has imported them.
 _ON_DEMAND = {
@@ -84,6 +87,8 @@ def name_of(function: object) -> str:
 
 
 def run(name: object, implementation: Implementation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    # Wrappers of NumPy's functions pass on its marker for a keyword that was not given.
+    kwargs = {key: value for key, value in kwargs.items() if value is not _NO_VALUE}
     try:
         return implementation(*args, **kwargs)
     except TypeError:

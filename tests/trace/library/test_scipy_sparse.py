@@ -64,6 +64,23 @@ def test_the_gradient_for_a_matrix_has_its_pattern(name, backend):
     assert_same(a.toarray(), np.outer(wave(4), wave(5)) * (DENSE != 0))
 
 
+def test_a_matrix_can_be_built_from_constants_inside(backend):
+    def diffuse(u):
+        line = scipy.sparse.diags([1.0, -2.0, 1.0], [-1, 0, 1], shape=(len(u), len(u))).tocsr()
+        plane = scipy.sparse.kron(line, scipy.sparse.eye(len(u))) + scipy.sparse.kron(np.eye(len(u)), line @ line)
+        return plane.tocsr() @ u.ravel(), scipy.sparse.csc_array(np.tri(len(u))) @ u
+
+    assert_same(zy.jit(diffuse, backend=backend)(wave(3, 3)), diffuse(wave(3, 3)))
+
+
+def test_writing_into_a_matrix_is_refused():
+    def write(a):
+        a[0, 0] = 1.0
+
+    with pytest.raises(zy.ZymaseError):
+        zy.jit(write)(GLOBAL.copy())
+
+
 def test_indices_outside_the_matrix_raise(backend):
     a = GLOBAL.copy()
     a.indices[-1] = 5

@@ -6,7 +6,9 @@ the methods that would otherwise lead into SciPy's compiled code.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,8 @@ from zymase.trace.context import refuse, require
 from zymase.trace.library.indexing import checked_positions
 from zymase.trace.library.searching import places
 from zymase.trace.operands import as_array, is_scalar, result_dtype, shape_from, value_of, with_shape
-from zymase.trace.table import dispatch, implements, refused
+from zymase.trace.python import pure
+from zymase.trace.table import REFUSED, dispatch, implements, name_of
 from zymase.trace.values import Array, new_array, python_int
 
 _TRANSPOSED_FORMATS = {"csr": "csc", "csc": "csr", "coo": "coo", "dia": "dia"}
@@ -143,6 +146,8 @@ def _dense(other: Any) -> Any:
 
 @_method("__matmul__")
 def _product(matrix: Any, /, other: Any) -> Any:
+    if scipy.sparse.issparse(other):
+        return _on_constants(operator.matmul, matrix, other)
     (rows, columns), other = _shape(matrix), _dense(other)
     dtype = result_dtype(matrix.data, other)
     dtype = np.dtype(np.float32) if dtype == np.float16 else dtype
@@ -193,12 +198,6 @@ def _diagonal(matrix: Any, /) -> Any:
     return _summed((build.total(size, 1),), data, build.select(build.eq(rows, columns), rows, size))[:-1].copy()
 
 
-refused(
-    *_members("__add__", "__radd__", "__sub__", "__rsub__", "__getitem__", "__setitem__", "__pow__", "multiply", "sum"),
-    reason="compiled code can only multiply by a sparse matrix, scale it or transpose it; do this beforehand",
-)
-
-
 def _with_data(matrix: Any, data: Any) -> Any:
     _shape(matrix)
     return _changed(matrix, type(matrix), copy=True, data=data)
@@ -230,3 +229,29 @@ _method("__mul__")(lambda matrix, /, other: _times(_product, matrix, other))
 _method("__rmul__")(lambda matrix, /, other: _times(_reflected_product, matrix, other))
 _method("dot")(lambda matrix, /, other: _scaled(matrix, other) if is_scalar(other) else _product(matrix, other))
 _method("__neg__")(lambda matrix, /: _with_data(matrix, -matrix.data))
+
+
+# Building a matrix is left to SciPy, while tracing.
+
+_BUILDERS = "block_array block_diag bmat diags diags_array eye eye_array hstack identity kron kronsum spdiags vstack"
+_REBUILDERS = "__add__ __radd__ __sub__ __rsub__ __pow__ __getitem__ multiply sum tocoo tocsc tocsr todia"
+
+
+def _on_constants(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if pure.depends_on_data((args, kwargs)):
+        advice = "compiled code can only multiply arrays by a sparse matrix, scale it or transpose it"
+        refuse(f"{name_of(function)} needs constants, as {advice}; build the matrix beforehand")
+    return pure.call(function, args, kwargs)
+
+
+def _left_to_scipy() -> Iterator[Any]:
+    yield from _CLASSES
+    yield from (getattr(scipy.sparse, name) for name in _BUILDERS.split())
+    for cls in (*_CLASSES, scipy.sparse.bsr_array, scipy.sparse.bsr_matrix):
+        names = set(_REBUILDERS.split()) - {f"to{cls.__name__[:3]}"}
+        yield from (getattr(cls, name) for name in names if hasattr(cls, name))
+
+
+for _function in _left_to_scipy():
+    REFUSED.add(_function)
+    implements(_function)(functools.partial(_on_constants, _function))
