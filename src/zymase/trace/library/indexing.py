@@ -120,6 +120,14 @@ def true_positions(mask: Value) -> list[Value]:
     return unravelled(_flat_positions(mask), mask.shape)
 
 
+def index_array(indices: Any) -> Array:
+    """Read an argument that holds integers. An empty list is an array of floats, but will do."""
+    array = as_array(indices)
+    if array.dtype.kind not in "biu" and 0 not in array.extents:
+        raise TypeError(f"indices must be integers, not {array.dtype}")
+    return as_array(array, INDEX)
+
+
 def checked_positions(indices: Value, extent: Extent, axis: int) -> Value:
     """Check integer indices against an extent, and count the negative ones from the end."""
     if indices.dtype == np.uint64:

@@ -18,6 +18,7 @@ from zymase.trace.context import Refusal, refuse, require
 from zymase.trace.library.composing import along, fresh, xp
 from zymase.trace.library.indexing import (
     cycled,
+    index_array,
 )
 from zymase.trace.library.shapes import at_least, broadcast_to, concatenate, move_axis, ravel
 from zymase.trace.lists import rows_of
@@ -246,11 +247,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     axis = axis_from(axis or 0, a.ndim)
     size, values = a.shape[axis], xp.array(values, a.dtype, ndmin=a.ndim)
     places = xp.arange(size)[obj] if isinstance(obj, slice) else at_least(1, obj)
-    places = (
-        xp.flatnonzero(places)
-        if places.dtype == BOOL
-        else places.astype(INDEX, casting="unsafe" if places.extents == (0,) else "same_kind")
-    )
+    places = xp.flatnonzero(places) if places.dtype == BOOL else index_array(places)
     require(value_of((-size <= places) & (places <= size)), IndexError, f"an index is out of bounds for axis {axis}")
     places = xp.where(places < 0, places + size, places)
     old = xp.arange(size)
@@ -259,11 +256,10 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
         count = values.shape[axis]
         new, old = places + xp.arange(count), old + count * (old >= places)
     else:
-        count, order = places.shape[0], xp.arange(places.shape[0])
-        earlier = (places < places[:, None]) | ((places == places[:, None]) & (order < order[:, None]))
-        gaps = xp.zeros(size + 1, INDEX)
+        # Each element moves up by the number of insertions before it.
+        ranks, gaps = xp.argsort(xp.argsort(places, kind="stable")), xp.zeros(size + 1, INDEX)
         np.add.at(gaps, places, 1)
-        new, old = places + earlier.sum(1), old + gaps.cumsum()[:-1]
+        count, new, old = places.shape[0], places + ranks, old + gaps.cumsum()[:-1]
     result = xp.zeros((*a.shape[:axis], size + count, *a.shape[axis + 1 :]), a.dtype)
     for positions, part in ((new, values), (old, a)):
         result[(*[slice(None)] * axis, positions)] = part

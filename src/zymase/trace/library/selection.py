@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import BOOL, INDEX, Extent, Value, as_value
+from zymase.ir.core import BOOL, Extent, Value, as_value
 from zymase.ir.ops import Span
 from zymase.trace import layout as layouts
 from zymase.trace.context import refuse, require
@@ -20,6 +20,7 @@ from zymase.trace.library.indexing import (
     assigned_value,
     checked_positions,
     cycled,
+    index_array,
     select,
     true_positions,
 )
@@ -49,16 +50,11 @@ from zymase.trace.values import (
 from zymase.trace.views import unravelled
 
 
-def _indices(indices: Any) -> Array:
-    empty = isinstance(indices, list | tuple) and not indices
-    return as_array(indices).astype(INDEX, casting="unsafe" if empty else "same_kind")  # type: ignore[no-any-return]
-
-
 def _in_range(indices: Any, size: Extent, mode: str, axis: int = 0) -> Value:
     """Turn indices into positions, as the `mode` of `np.take` says."""
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError("clipmode must be one of 'clip', 'raise', or 'wrap'")
-    value = _indices(indices).read()
+    value = index_array(indices).read()
     if mode == "wrap":
         value = build.apply(ops.MOD, value, as_value(size))
     if mode == "clip":
@@ -119,7 +115,9 @@ def _choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
         pile = packed_array(stack(broadcast(*(value_of(x, dtype) for x in choices))))
     if mode == "raise":
         require(
-            value_of((_indices(a) >= 0) & (_indices(a) < pile.shape[0])), ValueError, "invalid entry in choice array"
+            value_of((index_array(a) >= 0) & (index_array(a) < pile.shape[0])),
+            ValueError,
+            "invalid entry in choice array",
         )
     chosen = new_array(_in_range(a, pile.extents[0], mode))
     return deliver(value_of(pile[(chosen, *xp.indices(pile.shape[1:], sparse=True))]), out, casting="unsafe")
@@ -177,7 +175,7 @@ def _slowest_first(items: Sequence[Any], order: str) -> Sequence[Any]:
 
 @implements(np.unravel_index)
 def _unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
-    flat, extents = _indices(indices).read(), shape_from(shape)
+    flat, extents = index_array(indices).read(), shape_from(shape)
     size = as_value(build.product(extents))
     require(
         build.both(build.le(0, flat), build.lt(flat, size)), ValueError, "an index is out of bounds for size {}", size
@@ -192,7 +190,7 @@ def _ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: 
     modes = [mode] * len(extents) if isinstance(mode, str) else mode
     flat = 0
     for indices, size, each in _slowest_first(
-        list(zip(map(_indices, multi_index), extents, modes, strict=True)), order
+        list(zip(map(index_array, multi_index), extents, modes, strict=True)), order
     ):
         if each == "raise":
             require(
