@@ -78,6 +78,9 @@ def test_a_raised_error_keeps_its_details_and_names_its_line(transform, backend)
     compiled = transform(_checked, backend=backend)
     with pytest.raises(AssertionError, match=r"-1\.00 is not positive"):
         compiled(-np.ones(3))
+    with pytest.raises(KeyError) as keyed:
+        compiled(np.array([1.0, 0, 6]))
+    assert isinstance(keyed.value.__cause__, ValueError)
     with pytest.raises(Diverged, match=rf"step 2 reached 256\.0\n.*line {marked_line(_checked, 'diverges')}") as caught:
         compiled(np.array([2.0, 0, 0]))
     restored = pickle.loads(pickle.dumps(caught.value))

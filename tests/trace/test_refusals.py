@@ -79,6 +79,14 @@ def test_an_error_met_while_tracing_keeps_its_type():
     assert isinstance(caught.value, zy.ZymaseError)
 
 
+def test_a_fault_in_no_line_names_the_definition():
+    def items(x):  # defined
+        yield x
+
+    with pytest.raises(zy.ZymaseError, match=rf"cannot return .* iterator.*\n.*line {marked_line(items, 'defined')}"):
+        zy.jit(items)(wave(3))
+
+
 def test_an_error_with_slots_keeps_them():
     with pytest.raises(np.exceptions.AxisError, match="axis 3 is out of bounds"):
         zy.jit(lambda x: x.sum(3))(wave(3))

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from zymase.api import engines
 from zymase.api.options import Options
-from zymase.errors import UsersFrames, ZymaseError
+from zymase.errors import Position, UsersFrames, ZymaseError
 from zymase.trace.context import trace, tracing
 from zymase.trace.program import Program, Request, trace_call
 from zymase.trace.python.calls import Traceable, call
@@ -105,13 +105,22 @@ class Compiled(Traceable):
             causes = self._causes(key, arguments)
             volatile = frozenset(label for label, count in self._changes.items() if count >= _CHANGES_UNTIL_VOLATILE)
             request = Request(self, arguments, key.structures, self._labels(key), len(key.keywords), volatile)
-            program, inputs = trace_call(request)
+            try:
+                program, inputs = trace_call(request)
+            except ZymaseError as error:
+                error.position = error.position or self._definition()
+                raise
             entry = _Entry(key, program, engines.prepare(program.function, self._options, program.replaces))
             self._keep(entry)
             self._compiles += 1
             if self._compiles == _COMPILES_UNTIL_WARNING:
                 self._warn(causes)
             return entry, inputs
+
+    def _definition(self) -> Position | None:
+        """Return the place to blame for a fault in no line of the function, such as in how it is called."""
+        code = getattr(inspect.unwrap(self._function), "__code__", None)
+        return Position(code.co_filename, code.co_firstlineno, code.co_name) if code else None
 
     def _keep(self, entry: _Entry) -> None:
         self._entries[entry.key] = [entry, *self._entries.get(entry.key, ())]

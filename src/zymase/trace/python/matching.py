@@ -19,6 +19,10 @@ from zymase.trace.python.optional import usable
 _MATCH_THEMSELVES = (bool, int, float, str, bytes, list, tuple, dict, set, frozenset)
 
 
+def _either(pattern: ast.pattern, condition: Any, if_true: Any, if_false: Any) -> Any:
+    return choose(trace().site(pattern), condition, lambda: if_true, lambda: if_false)
+
+
 class Matcher:
     """Each `_MatchName` method gives a bool, plain or traced. Names are bound only once a whole pattern fits."""
 
@@ -64,8 +68,7 @@ class Matcher:
             inner = Matcher(self.scope)
             fits = so_far is not True and inner.fits(alternative, subject)
             for name, value in inner.bindings.items() if fits is not False else ():
-                earlier = self.bindings.get(name)
-                self._bind(name, choose(trace().site(alternative), so_far, lambda: earlier, lambda: value))  # noqa: B023
+                self._bind(name, _either(alternative, so_far, self.bindings.get(name), value))
             so_far = so_far | fits
         return so_far
 
