@@ -65,6 +65,16 @@ def test_a_write_reaches_the_arrays_that_it_reaches_in_numpy(changes, order):
         assert_same(got, want)
 
 
+def test_a_write_through_a_new_axis_that_was_sliced_away_changes_nothing():
+    def scaled(x, y, k):
+        x[None][1:] *= 5
+        x[:, None][:, : int(k[0])] *= 2
+        y[None][: int(k[0])] = 7
+        x[2:2].reshape(2, -1, 1)[1] += 1
+
+    assert_like_numpy(scaled, *((wave(3), np.array(1.0), np.array([k])) for k in (0.0, 1.0)))
+
+
 def test_a_result_is_a_view_of_the_argument_that_it_came_from(backend):
     x = wave(8)
     steps, windows = zy.jit(lambda x: (x[1 :: int(x[0] + 3)], sliding_window_view(x, 3)[::2]), backend=backend)(x)

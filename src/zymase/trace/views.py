@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import Data, DType, Extent, Shape, Value, as_extent, as_value
+from zymase.ir.core import INDEX, Data, DType, Extent, Shape, Type, Value, as_extent, as_value
 from zymase.ir.ops import Span, Window
 
 Resolve: TypeAlias = Callable[[Extent], int]
@@ -59,6 +59,11 @@ class Strided:
         return build.broadcast(build.transpose(build.read(source, self.window), self._order()), self.shape, placed)
 
     def put(self, source: Value, part: Value) -> Value:
+        if 0 in self.shape:
+            return source
+        if any(axis is None and n != 1 for axis, n in zip(self.axes, self.shape, strict=True)):
+            # A new axis may have been sliced down to nothing, and then no element is written.
+            return self.skewed().put(source, part)
         spans = (Span(0) if axis is None else Span(0, n, 1) for axis, n in zip(self.axes, self.shape, strict=True))
         part = build.transpose(build.read(part, tuple(spans)), build.inverse_order(self._order()))
         return build.update(source, part, self.window)
@@ -164,6 +169,9 @@ class Skewed:
         return build.gather(source, self._positions())
 
     def put(self, source: Value, part: Value) -> Value:
+        if not source.shape:
+            first = build.zeros(Type(INDEX, self.shape))
+            return build.reshape(build.scatter(build.reshape(source, (1,)), part, [first]), ())
         return build.scatter(source, part, self._positions())
 
     def on(self, source: Data, resolve: Resolve) -> Data:
