@@ -12,17 +12,25 @@ import numpy as np
 from zymase.ir import build, ops
 from zymase.ir.core import GROWING, Data, DType, Extent, Type, Value
 from zymase.ir.ops import Span
-from zymase.trace.context import Poison, Remedy, Site
+from zymase.trace.containers import adopt
+from zymase.trace.context import Poison, Remedy, Site, trace
 from zymase.trace.layout import packed
 from zymase.trace.values import Array, Base, scalar
 from zymase.trace.views import Strided
 
 
 class Field(NamedTuple):
-    """An array or a number in a list. Only a number can be a `python` one."""
+    """A number or an array in a list, or lists of those: the first `depth` axes stand for lists."""
 
     type: Type
     python: bool = False
+    depth: int = 0
+
+    def unpacked(self, elements: Data) -> Any:
+        """Make the plain item from what a run has stored."""
+        if self.depth and not self.python:
+            return list(map(self._replace(depth=self.depth - 1).unpacked, elements))
+        return elements.tolist() if self.python else elements[()]
 
 
 class Record(NamedTuple):
@@ -49,7 +57,7 @@ class Record(NamedTuple):
         def part(field: Field, span: Span) -> Any:
             dtype, elements = field.type.dtype, row[ops.numpy_key([span])]
             array = (elements if dtype.kind == "c" else elements.real).astype(dtype).reshape(field.type.static_shape)
-            return array.item() if field.python else array[()]
+            return field.unpacked(array)
 
         return tuple.__new__(self.cls, map(part, self.fields, self.spans))
 
@@ -67,6 +75,11 @@ class Rows:
     python: bool
     site: Site
     record: Record | None = None
+    depth: int = 0
+
+    @property
+    def kind(self) -> Field | Record:
+        return self.record or Field(self.row, self.python, self.depth)
 
     def stored(self) -> Array:
         shape = (self.length, *self.row.shape)
@@ -86,7 +99,7 @@ class Rows:
         stored = self.stored()
         row = stored.window(build.along(stored.extents, 0, Span(position))).read()
         if self.record is None:
-            return self._wrapped(row, Field(self.row, self.python))
+            return self._wrapped(row, Field(self.row, self.python, self.depth))
         parts = (build.read(row, (span,)) for span in self.record.spans)
         return tuple.__new__(self.record.cls, map(self._wrapped, parts, self.record.fields))
 
@@ -94,6 +107,9 @@ class Rows:
         value = build.convert(build.reshape(elements, field.type.shape), field.type.dtype)
         if not value.shape:
             return scalar(value, python=field.python)
+        if field.depth:
+            inner = replace(self, record=None, python=field.python, depth=field.depth - 1).holding(value)
+            return freeze(adopt([inner]), self.site)
         # The list may hold this very array more than once, so a write to it poisons the list.
         copy = Array(Base(value), (), value.shape, value.dtype, None)
         copy.base.may_be(self.base.with_doubles(), self.site)
@@ -101,12 +117,12 @@ class Rows:
 
     def unpacker(self) -> Callable[[Data], list[Any]]:
         """Return the function that makes the plain items from what a run has stored."""
-        record, python = self.record, self.python
-        return lambda stored: list(map(record.unpacked, stored) if record else stored.tolist() if python else stored)
+        unpacked = self.kind.unpacked
+        return lambda stored: list(map(unpacked, stored))
 
     def holding(self, stored: Value) -> Rows:
         """Make a list of some of this one's items, which may have been converted."""
-        row = Type(stored.dtype, self.row.shape)
+        row = Type(stored.dtype, stored.shape[1:])
         base = Base(build.emit(ops.APPEND, build.zeros(Type(row.dtype, (GROWING, *row.shape))), stored))
         base.may_be(self.base.with_doubles() if row.shape else (), self.site)
         return replace(self, base=base, row=row, length=stored.shape[0])
@@ -147,6 +163,14 @@ class GrowingList:
 
     __iter__ = __len__ = __getitem__ = __setitem__ = __delitem__ = __contains__ = _refuse
     __add__ = __radd__ = __iadd__ = __mul__ = __rmul__ = __eq__ = __bool__ = _refuse
+
+
+def freeze(container: Any, site: Site) -> Any:
+    """Forbid changes to a container that has a stand-in, or is one, since the two would not change together."""
+    if cell := trace().objects.get(id(container)):
+        reason = f"{cell.name} is changed, but which object it is depends on the data; build a new one instead"
+        cell.frozen = Poison(reason, site, (Remedy.STATIC,))
+    return container
 
 
 def rows_of(x: object) -> Rows | None:

@@ -56,6 +56,48 @@ def test_tuples_of_numbers_make_a_matrix():
     assert_like_numpy(positions, (wave(9),), (-wave(9),))
 
 
+def test_nested_comprehensions_stay_rolled():
+    def table(x, columns):
+        rows = [[np.sin(item * j) for j in range(columns)] for item in x if item > 0]
+        return rows, np.array(rows).T @ np.ones(len(rows)), rows[-1][1]
+
+    assert_like_numpy(table, (wave(9), 3), (-wave(9), 4))
+    assert_right_derivatives(lambda x: table(x, 3)[1].sum(), (wave(9),))
+
+
+def test_lists_of_lists_of_arrays_and_of_python_numbers():
+    def pairs(y):
+        states, times = [], [[0.0, 0.0]]
+        while y @ y > 0.1:
+            y = y / 2
+            states.append([y, -y])
+            times.append([times[-1][1], float(y[0])])
+        return states, times
+
+    assert_like_numpy(pairs, *CALLS)
+
+
+def test_inner_list_that_changes_later_is_seen_to():
+    def late(x):
+        rows = []
+        for item in x:
+            rows.append(row := [item, item])
+            row[0] = rows[0][1] + 1
+        rows[1][1] = -x[0]
+        return rows
+
+    assert_like_numpy(late, (wave(4),))
+
+
+def test_list_that_the_data_has_chosen_cannot_change():
+    def extended(x):
+        items = [1.0] if x[0] > 0 else [2.0]
+        items.append(3.0)
+
+    with pytest.raises(zy.ZymaseError, match="which object it is depends on the data"):
+        zy.jit(extended, backend="interpreter")(wave(4))
+
+
 def test_integer_that_a_float_cannot_hold_is_not_rounded(backend):
     compiled = zy.jit(lambda x, big: [(big, item) for item in x if item > 0], backend=backend)
     with pytest.raises(zy.ZymaseError, match="too large to share a tuple with floats"):

@@ -13,12 +13,12 @@ from zymase.ir.core import BOOL, Type, Value, constant
 from zymase.trace import containers
 from zymase.trace.containers import Contents, kind_of
 from zymase.trace.context import Poison, Remedy, trace
-from zymase.trace.flow.growing import Growing, Item, item_of, record_of
+from zymase.trace.flow.growing import Growing
 from zymase.trace.flow.join import Broken, Form, Join, Maybe
 from zymase.trace.flow.numeric_forms import ArrayForm, Number, Sliding, Whole
 from zymase.trace.flow.words import Word, Words
 from zymase.trace.journal import UNBOUND
-from zymase.trace.lists import Field, plain, rows_of
+from zymase.trace.lists import freeze, plain, rows_of
 from zymase.trace.operands import is_scalar
 from zymase.trace.values import Array, Traced, Transient
 from zymase.trace.views import run_time_numbers
@@ -103,22 +103,15 @@ def _open(value: Any, join: Join) -> Form:
         return Words().widen(value, join)
     if isinstance(value, Contents):
         if value.keys is None and rows_of(list(value.items)):
-            return Growing.of([item_of(value.items[0])], join)
+            return Growing().widen(value, join)
         return Items(value.keys, tuple(form_of(item, join) for item in value.items))
     if kind := kind_of(value.__class__):
-        _freeze(value, join)
+        freeze(value, join.site)
         try:
             return Container(value.__class__, _open(kind.open(value), join))
         except RecursionError:
             return join.broken("refers to itself, and is replaced in a loop or a branch")
     return join.broken(f"holds a {value.__class__.__name__} that depends on the data; only numbers and arrays can")
-
-
-def _freeze(container: object, join: Join) -> None:
-    """Past the join, a stand-in takes the container's place, and the two would not change together."""
-    if cell := trace().objects.get(id(container)):
-        reason = f"{cell.name} is changed, but which object it is depends on the data; build a new one instead"
-        cell.frozen = Poison(reason, join.site, (Remedy.STATIC,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +141,7 @@ class Items(Form):
             return self if containers.same_items(forms, self.forms) else Items(keys, forms)
         if keys is not None:
             return join.broken("has entries that depend on the data; create them all beforehand")
-        return Growing.of([*map(_as_item, self.forms), *map(item_of, items)], join).widen(value, join)
+        return Growing().widen(value, join)
 
     def types(self) -> list[Type]:
         return [type for form in self.forms for type in form.types()]
@@ -158,20 +151,6 @@ class Items(Form):
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
         return Contents(self.keys, tuple(form.build(values, join) for form in self.forms))
-
-
-def _as_item(form: Form) -> Item:
-    """Return the type that the values of a form have as items of a list that grows."""
-    match form:
-        case Same(value) | Sliding(value):
-            return item_of(value)
-        case Number(dtype, python):
-            return Field(Type(dtype), python)
-        case ArrayForm() if form.type:
-            return Field(form.type)
-        case Container(cls, Items(_, forms)):
-            return record_of(cls, list(map(_as_item, forms)))
-    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +164,7 @@ class Container(Form):
         kind = kind_of(self.cls)
         if type(value) is not self.cls or kind is None:
             return join.mismatch(f"a {self.cls.__name__}", value)
-        _freeze(value, join)
+        freeze(value, join.site)
         contents = self.contents.widen(kind.open(value), join)
         if isinstance(contents, Growing) and self.cls is not list:
             return join.broken("has a length that depends on the data")
@@ -205,9 +184,7 @@ class Container(Form):
         contents = self.contents.build(values, join)
         if isinstance(contents, Poison):
             return contents
-        container = containers.adopt(containers.rebuild(self.cls, contents))
-        _freeze(container, join)
-        return container
+        return freeze(containers.adopt(containers.rebuild(self.cls, contents)), join.site)
 
 
 @dataclass(frozen=True, eq=False)

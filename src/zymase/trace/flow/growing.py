@@ -10,44 +10,60 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from zymase.ir import build
-from zymase.ir.core import GROWING, INDEX, DType, Type, Value, as_extent, as_value
+from zymase.ir.core import BOOL, GROWING, INDEX, DType, Extent, Type, Value, as_extent, as_value
 from zymase.trace import containers
+from zymase.trace.concrete import settled
 from zymase.trace.containers import Contents, kind_of
 from zymase.trace.context import Poison, Refusal, Remedy, Site, require
 from zymase.trace.flow.join import Broken, Form, Join
-from zymase.trace.lists import Field, Record, Rows, rows_of
+from zymase.trace.lists import Field, Record, Rows, freeze, plain, rows_of
 from zymase.trace.operands import dtype_of, is_scalar, python_type, value_of
 from zymase.trace.values import Array, Base
 
 Item: TypeAlias = Field | Record | None
 """The type of a list's items. None stands for any that cannot be rows of an array."""
 
-_RULE = "its items must be numbers, arrays of one shape, or like tuples of those"
+_NO_ITEM = Field(Type(BOOL))  # Stands in until a path arrives with some items.
+_RULE = "its items must be numbers, arrays of one shape, or like tuples or lists of those"
 
 
-def item_of(value: Any) -> Item:
+def _item_of(value: Any) -> Item:
     if isinstance(value, Rows):
-        return value.record or Field(value.row, value.python)
+        return value.kind
     if isinstance(value, Array):
         return Field(Type(value.dtype, value.extents))
     if is_scalar(value):
         return Field(Type(dtype_of(value)), bool(python_type(value)))
-    return record_of(type(value), list(map(item_of, value))) if isinstance(value, tuple) else None
+    if rows := rows_of(value):
+        return _list_of(rows.kind, settled(rows.length))
+    return _container_of(type(value), list(map(_item_of, value))) if isinstance(value, tuple | list) else None
 
 
-def record_of(cls: type, parts: Sequence[Item]) -> Item:
+def _container_of(cls: type, parts: Sequence[Item]) -> Item:
     fields = tuple(part for part in parts if isinstance(part, Field) and part.type.static_shape is not None)
-    return Record(cls, fields) if issubclass(cls, tuple) and kind_of(cls) and 0 < len(fields) == len(parts) else None
+    if not 0 < len(fields) == len(parts):
+        return None
+    if cls is list:
+        # The integers of a list that also holds floats would come back as floats.
+        return _list_of(_common(*fields), len(fields)) if len({x.type.dtype.kind for x in fields}) == 1 else None
+    return Record(cls, fields) if issubclass(cls, tuple) and kind_of(cls) else None
+
+
+def _list_of(item: Item, length: Extent) -> Item:
+    if not isinstance(item, Field):
+        return None
+    return Field(Type(item.type.dtype, (length, *item.type.shape)), item.python, item.depth + 1)
 
 
 def _common(*items: Item) -> Item:
     """Numbers of different types take the type that an array of them would have."""
-    fields = [x for x in items if isinstance(x, Field)]
+    numbers = [x for x in items if isinstance(x, Field) and len(x.type.shape) == x.depth]
     records = [x for x in items if isinstance(x, Record)]
-    if len(fields) == len(items) and not any(field.type.shape for field in fields):
-        return Field(Type(np.result_type(*{x.type.dtype for x in fields})), all(x.python for x in fields))
+    if len(numbers) == len(items) and len({x.type.shape for x in numbers}) == 1:
+        type = Type(np.result_type(*{x.type.dtype for x in numbers}), numbers[0].type.shape)
+        return Field(type, all(x.python for x in numbers), numbers[0].depth)
     if len(records) == len(items) and len({(x.cls, len(x.fields)) for x in records}) == 1:
-        return record_of(records[0].cls, list(map(_common, *(x.fields for x in records))))
+        return _container_of(records[0].cls, list(map(_common, *(x.fields for x in records))))
     return items[0] if len(set(items)) == 1 else None
 
 
@@ -61,8 +77,9 @@ def _row_type(item: Field | Record) -> Type:
 
 
 def _rows(item: Field | Record, array: Value, length: Value, site: Site) -> Rows:
-    python, record = (False, item) if isinstance(item, Record) else (item.python, None)
-    return Rows(Base(array), _row_type(item), as_extent(length), python, site, record)
+    if isinstance(item, Record):
+        return Rows(Base(array), item.row, as_extent(length), False, site, item)
+    return Rows(Base(array), item.type, as_extent(length), item.python, site, depth=item.depth)
 
 
 def _holding(rows: Rows, item: Field | Record) -> Rows:
@@ -82,14 +99,17 @@ def _elements(part: Any, dtype: DType) -> Value:
 
 def _sources(value: Any) -> set[Base]:
     """Return the bases that an item may share memory with."""
-    return {base for x in containers.leaves(value) if isinstance(x, Array) for base in x.base.with_doubles()}
+    return {base for x in containers.leaves(value) if isinstance(x, Array | Rows) for base in x.base.with_doubles()}
 
 
 def appended(rows: Rows, value: Any) -> Rows:
-    item = _common(item_of(rows), item_of(value))
+    value = plain(value)
+    item = _common(rows.kind, _item_of(value))
     if item is None:
         Poison(f"this list grows in a loop or a branch, so {_RULE}", rows.site, (Remedy.STATIC,)).refuse()
     rows = _holding(rows, item)
+    for node in containers.nodes(value):
+        freeze(node, rows.site)
     if rows.record:
         return rows.appended(build.concatenate([_elements(part, rows.row.dtype) for part in value]), _sources(value))
     return rows.appended(value_of(value, rows.row.dtype), _sources(value))
@@ -99,21 +119,18 @@ def appended(rows: Rows, value: Any) -> Rows:
 class Growing(Form):
     """The contents of such a list."""
 
-    item: Field | Record
-
-    @staticmethod
-    def of(items: Sequence[Item], join: Join) -> Form:
-        item = _common(*items)
-        if item is None or not all(map(join.sees, _row_type(item).shape)):
-            return join.broken(f"has a length that depends on the data, so {_RULE}")
-        return Growing(item)
+    item: Field | Record = _NO_ITEM
 
     def widen(self, value: Any, join: Join) -> Form:
         for leaf in containers.leaves(value.items):
             if isinstance(leaf, Rows | Array) and isinstance(leaf.base.content, Poison):
                 return Broken(leaf.base.content)
-        wider = Growing.of([self.item, *map(item_of, value.items)], join)
-        return self if vars(wider) == vars(self) else wider
+        if not value.items:
+            return self
+        item = _common(*map(_item_of, value.items), *[self.item] * (self.item is not _NO_ITEM))
+        if item is None or not all(map(join.sees, _row_type(item).shape)):
+            return join.broken(f"has a length that depends on the data, so {_RULE}")
+        return self if item == self.item and self.item is not _NO_ITEM else Growing(item)
 
     def types(self) -> list[Type]:
         dtype, shape = _row_type(self.item)
