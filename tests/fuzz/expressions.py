@@ -126,7 +126,7 @@ class Expressions:
             forms += [f"{start}:{start} + {length}"] + [f":2 * {length}:2"] * (2 * length.high <= extent)
             return self.pick(*forms)
         count = length.low
-        step = self.pick(*(s for s in (1, 1, 1, -1, 2, -2, 3) if abs(s) * (count - 1) < extent))
+        step = self.pick(*(s for s in (1, 1, 1, -1, 2, -2, 3) if s == 1 or 0 <= abs(s) * (count - 1) < extent))
         reach = abs(step) * (count - 1) + 1
         if reach == extent:
             return ":" if step == 1 else f"::{step}"
