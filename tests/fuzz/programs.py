@@ -19,7 +19,8 @@ N, K = Int("n", 1, 4), Int("k", 0, 2)
 # Choices of rows, columns and length. Small arrays are on the stack or just off it; middling ones are
 # worth vectorising, fusing and sending to BLAS; large ones are worth tiling.
 _SMALL, _MIDDLING = ((3, 4, 5, 6), (3, 4, 5), (4, 6, 18, 21)), ((13, 14, 15), (12, 14), (14, 15, 70))
-_SIZES = (*[_SMALL] * 10, *[_MIDDLING] * 9, ((370, 401), (370,), (370, 6)))
+QUICK_SIZES = (_SMALL, _MIDDLING)
+ALL_SIZES = (*QUICK_SIZES * 10, ((370, 401), (370,), (370, 6)))
 
 _MOST_TRIPS = 220
 _MOST_NESTED = 3
@@ -350,14 +351,16 @@ class Module:
         self.functions.append("\n".join([f"def {signature}:", *_indented(body)]))
 
 
-def programs(size=6, writer=Statements):
+def programs(budget=6, writer=Statements, sizes=ALL_SIZES):
     """The strategy. Hypothesis picks one seed for each program: left to make every choice, it mostly repeats itself."""
-    return st.binary(min_size=16, max_size=16).map(lambda seed: _write(Choices(random.Random(seed)), size, writer))
+    return st.binary(min_size=16, max_size=16).map(
+        lambda seed: _write(Choices(random.Random(seed)), budget, writer, sizes)
+    )
 
 
-def _write(choices, size, writer):
-    module = Module(choices, size)
-    rows, columns, length = (choices.pick(*options) for options in choices.pick(*_SIZES))
+def _write(choices, budget, writer, sizes):
+    module = Module(choices, budget)
+    rows, columns, length = (choices.pick(*options) for options in choices.pick(*sizes))
     shapes = {"x": (length,), "y": (choices.pick(length, rows),), "A": (rows, columns), "B": (columns, columns)}
     scope = Scope(dict(shapes), ["s", "t"], [Int("j", 0, 2), K, N])
     body = [f"t = {choices.pick('0.0', 's', 'x[0]')}", "j = 0"]

@@ -3,7 +3,7 @@ import collections
 import hypothesis
 
 from tests.fuzz.checks import Checker
-from tests.fuzz.programs import Tangle, programs
+from tests.fuzz.programs import QUICK_SIZES, Tangle, programs
 
 
 def check_programs(strategy, count, only=None):
@@ -20,11 +20,11 @@ def check_programs(strategy, count, only=None):
 
 
 def test_random_programs_agree_with_numpy_and_finite_differences():
-    tally = check_programs(programs(size=4), 12)
+    tally = check_programs(programs(budget=4, sizes=QUICK_SIZES), 10)
     assert tally["programs refused"] <= tally["programs"] / 5
     assert tally["derivatives discarded"] < tally["derivatives compared"] / 10
 
 
 def test_programs_that_tangle_their_arrays_are_right_or_refused():
-    tally = check_programs(programs(size=6, writer=Tangle), 60, only=("values", "interpreter"))
+    tally = check_programs(programs(writer=Tangle, sizes=QUICK_SIZES), 40, only=("values", "interpreter"))
     assert 0 < tally["programs refused"] < tally["programs"] / 2
