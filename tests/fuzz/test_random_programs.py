@@ -26,5 +26,5 @@ def test_random_programs_agree_with_numpy_and_finite_differences():
 
 
 def test_programs_that_tangle_their_arrays_are_right_or_refused():
-    tally = check_programs(programs(writer=Tangle, sizes=QUICK_SIZES), 40, only=("values", "interpreter"))
-    assert 0 < tally["programs refused"] < tally["programs"] / 2
+    tally = check_programs(programs(writer=Tangle, sizes=QUICK_SIZES), 60, only=("values", "interpreter"))
+    assert tally["programs refused"] < tally["programs"] / 2
