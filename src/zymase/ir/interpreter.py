@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,9 +14,17 @@ from zymase.ir import ops
 from zymase.ir.core import Block, Constant, Data, Op, Value
 
 
-def evaluate(op: Op, operands: Sequence[Data]) -> list[Data]:
-    """Run an op that has no regions."""
+def _read_only(x: Data) -> Data:
+    view = x.view()
+    view.flags.writeable = False
+    return view
+
+
+def evaluate(op: Op, operands: Sequence[Data], *, in_place: bool = False) -> list[Data]:
+    """Run an op that has no regions. A write that is `in_place` may overwrite its array."""
     assert op.definition.evaluate
+    if op.definition in ops.WRITES and not in_place:
+        operands = [_read_only(operands[0]), *operands[1:]]
     try:
         results = op.definition.evaluate(*operands, **op.attrs)
     except Exception as error:
@@ -25,13 +35,33 @@ def evaluate(op: Op, operands: Sequence[Data]) -> list[Data]:
 def interpret(function: Block, args: Sequence[Any]) -> list[Data]:
     """Return the results of a function, as arrays that share no memory with anything."""
     with np.errstate(all="ignore"):
-        results = _Frame().run(function, [np.asarray(x, p.dtype) for x, p in zip(args, function.args, strict=True)])
+        results = _Frame().run(
+            function, [_read_only(np.asarray(x, p.dtype)) for x, p in zip(args, function.args, strict=True)]
+        )
     return [np.array(result, order="C") for result in results]
 
 
+def _last_uses(block: Block) -> dict[Op | Block, set[Value]]:
+    """Map each op, and the block for its yield, to the block's own values that it is the last to use, and once."""
+    later, own, found = set[Value](), set(block.values()), dict[Op | Block, set[Value]]()
+    users: list[Op | Block] = [block, *reversed(block.ops)]
+    for user in users:
+        uses = collections.Counter(user.results if isinstance(user, Block) else user.inputs)
+        found[user] = {value for value, count in uses.items() if count == 1 and value in own and value not in later}
+        later.update(uses)
+    return found
+
+
 class _Frame:
+    """Only the result of a write is writable, and it shares memory with nothing, so the next write can reuse it."""
+
     def __init__(self) -> None:
         self.data: dict[Value, Data] = {}
+        self.last_uses = functools.cache(_last_uses)
+
+    def hand_on(self, values: Sequence[Value], dying: set[Value]) -> list[Data]:
+        pairs = ((value, self.get(value)) for value in values)
+        return [x.copy() if x.flags.writeable and value not in dying else x for value, x in pairs]
 
     def get(self, value: Value) -> Data:
         return value.data if isinstance(value, Constant) else self.data[value]
@@ -46,16 +76,23 @@ class _Frame:
 
     def run(self, block: Block, args: Sequence[Data] = ()) -> list[Data]:
         self.bind(None, block.args, args)
+        dying = self.last_uses(block)
         for op in block.ops:
-            self.bind(op, op.results, self.step(op, [self.get(x) for x in op.operands]))
-        return [self.get(value) for value in block.results]
+            self.bind(op, op.results, self.control(op, dying[op]) if op.regions else self.step(op, dying[op]))
+        return self.hand_on(block.results, dying[block])
 
-    def step(self, op: Op, operands: list[Data]) -> list[Data]:
+    def step(self, op: Op, dying: set[Value]) -> list[Data]:
+        operands = [self.get(x) for x in op.operands]
+        if op.definition in ops.WRITES:
+            return evaluate(op, operands, in_place=op.operands[0] in dying)
+        reusable = [x for x in operands if x.flags.writeable]
+        results = evaluate(op, operands)
+        return [_read_only(x.copy() if any(np.may_share_memory(x, y) for y in reusable) else x) for x in results]
+
+    def control(self, op: Op, dying: set[Value]) -> list[Data]:
         if op.definition is ops.IF:
-            return self.run(op.regions[0 if operands[0] else 1])
-        if op.definition not in ops.LOOPS:
-            return evaluate(op, operands)
-        limit, *carried = operands
+            return self.run(op.regions[0 if self.get(op.operands[0]) else 1])
+        limit, *carried = self.hand_on(op.operands, dying)
         trips = 0
         while trips < limit and (op.definition is ops.FOR or carried[0]):
             carried = self.run(op.regions[0], [np.array(trips, np.int64), *carried])

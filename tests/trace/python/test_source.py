@@ -130,6 +130,7 @@ def test_a_branch_without_source_is_refused_saying_why():
     "body",
     [
         "global seen; seen = x",
+        "return x.base is None",
         "return float(f'{x[0]}')",
         "try:\n        return x[5 * len(x)]\n    except Exception:\n        return 0",
     ],

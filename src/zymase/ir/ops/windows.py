@@ -80,14 +80,18 @@ def _infer_write(x: Value, part: Value, *starts: Value, steps: tuple[int, ...]) 
     return x.type
 
 
+def _writable(x: Data) -> Data:
+    return x if x.flags.writeable else np.array(x)
+
+
 def _update(x: Data, part: Data, *starts: Any, steps: tuple[int, ...]) -> Data:
-    x = np.array(x)
+    x = _writable(x)
     x[numpy_key(_spans(starts, part.shape, steps))] = part
     return x
 
 
 def _accumulate(x: Data, part: Data, *starts: Any, steps: tuple[int, ...]) -> Data:
-    x = np.array(x)
+    x = _writable(x)
     x[numpy_key(_spans(starts, part.shape, steps))] += part
     return x
 
@@ -116,7 +120,7 @@ def _scatter(x: Data, parts: Data, *positions: Data, combine: Any) -> Data:
     # Flat, forward positions make NumPy write in row-major order, so that the last repeat wins.
     key = tuple(np.array(p).ravel() for p in positions)
     parts = np.array(parts).reshape(key[0].size, *x.shape[len(key) :])
-    x = np.array(x)
+    x = _writable(x)
     if combine:
         combine.evaluate.at(x, key, parts)
     else:
@@ -163,4 +167,4 @@ EXTEND = register(OpDef("extend", _infer_extend, _extend))
 """Append rows of zeros until there are at least `length` rows."""
 
 WRITES = frozenset({UPDATE, ACCUMULATE, SCATTER, APPEND, EXTEND})
-"""The ops whose result is a new version of their first operand."""
+"""The ops whose result is a new version of their first operand. They may overwrite it, if it is writable."""

@@ -145,6 +145,8 @@ def run(function: types.FunctionType, defaults: tuple[Any, Any], args: tuple[Any
         is_nonlocal = instruction.opname == "STORE_DEREF" and instruction.argval in code.co_freevars
         if is_nonlocal or instruction.opname in _NEED_SOURCE:
             refuse(f"this function imports, defines a class or assigns to outer names. {advice}")
+    if any(instruction.opname == "LOAD_ATTR" and instruction.argval == "base" for instruction in instructions):
+        refuse(f"this function reads .base, which means something else on a traced array. {advice}")
     # Native code would catch the tracer's own exceptions, and miss those of a run.
     if any(instruction.opname == "CHECK_EXC_MATCH" for instruction in instructions):
         refuse(f"this function catches exceptions. {advice}")
