@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops, stacks
-from zymase.trace.context import refuse, require
+from zymase.trace.context import Refusal, refuse, require
 from zymase.trace.library.ufuncs import deliver
 from zymase.trace.operands import as_array, axes_from, dtype_of, python_type, stretch, value_of
 from zymase.trace.table import implements
@@ -99,6 +99,10 @@ def _quantile(
     require(value_of((q >= 0) & (q <= 1)), ValueError, f"{name}s must be in the range [0, {whole}]")
     if not name.startswith("nan"):
         require(value_of(samples.count > 0), IndexError, f"an empty array has no {name}")
+    elif as_array(q).ndim:
+        # NumPy drops the axes of `q` from its result then, so the shape would depend on the data.
+        reason = f"np.{name} of an empty array is supported for a single q only"
+        require(value_of(samples.original.size > 0), Refusal, reason)
     place = _PLACES[method](samples.count, as_array(q)[(..., *[None] * len(samples.batch))])
     result: Any = samples.at(np.floor(place))
     whole_places = method in _PICKS or (method == "linear" and whole == 1 and dtype_of(like_q).kind != "f")
