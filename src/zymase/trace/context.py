@@ -78,6 +78,7 @@ class Trace:
         self.fixable: dict[Value, str] = {}
         self.joined: dict[Value, tuple[Site, Value | None]] = {}
         self.objects: dict[int, Any] = {}
+        self.mixed: set[Value] = set()  # Numbers that were of a narrower kind on some path into their join.
         self.dtype_log: list[tuple[object, object]] = []
 
     @contextmanager

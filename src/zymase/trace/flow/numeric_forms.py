@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops
+from zymase.ir.analysis import reachable
 from zymase.ir.core import GROWING, INDEX, Constant, Counter, DType, Extent, Type, Value, as_value
 from zymase.ir.ops import Span
 from zymase.trace.context import Poison, Refusal, require, store, trace
@@ -39,8 +40,12 @@ class Whole(Form):
         return next(values)
 
 
-class Mixed(Scalar):
-    """A number that was of a narrower kind on some path: an integer, say, where this is a float."""
+def may_be_narrower(number: Any) -> bool:
+    """Tell whether a number comes from one that was of a narrower kind on some path: an integer, say."""
+    if not isinstance(number, Scalar):
+        return False
+    sources = reachable([number.value], lambda x: x.op.operands if x.op and not (x.shape or x.op.regions) else ())
+    return not trace().mixed.isdisjoint(sources)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,7 @@ class Number(Form):
 
     @staticmethod
     def of(value: Any) -> Number:
-        return Number(dtype_of(value), bool(python_type(value)), isinstance(value, Mixed))
+        return Number(dtype_of(value), bool(python_type(value)), may_be_narrower(value))
 
     def is_exactly(self, value: Any) -> bool:
         return is_scalar(value) and (dtype_of(value), bool(python_type(value))) == (self.dtype, self.python)
@@ -92,11 +97,9 @@ class Number(Form):
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
         value = next(values)
-        return (
-            Mixed(value, python=self.python)
-            if self.mixed and not isinstance(value, Constant)
-            else scalar(value, python=self.python)
-        )
+        if self.mixed and not isinstance(value, Constant):
+            trace().mixed.add(value)
+        return scalar(value, python=self.python)
 
 
 def _holds(dtype: DType, number: float) -> bool:

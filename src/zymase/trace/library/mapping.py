@@ -13,7 +13,7 @@ import numpy as np
 from zymase.ir import build
 from zymase.ir.core import BOOL, DType, Shape, as_value
 from zymase.trace.context import refuse, require, trace
-from zymase.trace.flow.numeric_forms import Mixed
+from zymase.trace.flow.numeric_forms import may_be_narrower
 from zymase.trace.library.composing import fresh, xp
 from zymase.trace.library.shapes import move_axis
 from zymase.trace.operands import (
@@ -53,7 +53,7 @@ def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _dtype_for_all(first: Any, name: str) -> DType:
     """NumPy casts every result to the dtype of the first, so that must not depend on the path taken."""
-    if isinstance(first, Mixed):
+    if may_be_narrower(first):
         refuse(f"{name} takes its dtype from the first result, whose type depends on the data; write 0.0 for 0")
     return dtype_of(first)
 
