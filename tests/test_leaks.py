@@ -12,7 +12,7 @@ import pytest
 
 import zymase as zy
 from benchmarks import leaks
-from zymase.llvm import jit
+from zymase.llvm import jit, spares
 
 
 @pytest.mark.parametrize("work", [leaks.calls, leaks.failing_calls])
@@ -51,6 +51,20 @@ def test_scratch_memory_goes_with_its_function():
     left, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert left < 10 * u.nbytes < 1000 * u.nbytes < held
+
+
+def test_a_function_that_meets_many_shapes_keeps_few_tapes(monkeypatch):
+    gradient, tape = zy.grad(leaks.simulate, backend="native"), 8 * 1000 * 2000
+    monkeypatch.setattr(spares, "MOST_IDLE_BYTES", 2 * tape)
+    states = [np.ones(size) for size in range(1000, 1005)]
+    for u in states:
+        zy.compile(gradient, u, 2000, 0)
+    tracemalloc.start()
+    first, *_ = [gradient(u, 2000, 0) for u in states]
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert tape < held < 4 * tape
+    assert np.array_equal(gradient(states[0], 2000, 0), first)
 
 
 SHORT_OF_MEMORY = """

@@ -16,6 +16,7 @@ from zymase.ir.core import Data, DType
 from zymase.ir.ops import MachineCode
 from zymase.llvm import jit, pool, threads
 from zymase.llvm.arena import Arena
+from zymase.llvm.spares import Spares
 from zymase.native.callouts import Callout
 
 ENTRY = "entry"
@@ -66,7 +67,7 @@ class Executable:
         self._constants, self._in_place = binary.constants, binary.in_place
         self._callouts, self._growth_sites = binary.callouts, binary.growth_sites
         self._limit = limit
-        self._idle_arenas: list[Arena] = []
+        self._spares = Spares()
         self._verifies = verifier.is_enabled()
 
     def entry_point(self) -> tuple[int, list[Data]]:
@@ -94,10 +95,7 @@ class Executable:
             else:
                 results.append(np.empty(shape, dtype))
                 table.append(results[-1])
-        try:
-            arena = self._idle_arenas.pop()
-        except IndexError:
-            arena = self.new_arena()
+        arena = self._spares.take() or self.new_arena()
         arena.handler = lambda number, addresses: self._callouts[number].run(addresses, results)
         failed = self._entry(arena.address, struct.pack(f"{len(table)}P", *map(_address_of, table)))
         arena.handler = None
@@ -107,5 +105,5 @@ class Executable:
             raise arena.error or KeyboardInterrupt()
         if self._verifies and not arena.is_at_rest():
             raise CompilerBug("compiled code has lost a buffer, or released one twice")
-        self._idle_arenas.append(arena)
+        self._spares.keep(arena)
         return results
