@@ -58,10 +58,11 @@ class Adjoints:
 
 
 def _covering(x: Value, window: Window) -> Value:
+    """Give a growable accumulator enough rows for a window."""
     if not x.type.growable:
         return x
     start, size, step = window[0]
-    return build.emit(ops.EXTEND, x, build.total(start, (step, size) if step else 1))
+    return build.emit(ops.EXTEND, x, build.total(start, (step, size) if step > 0 else 1))
 
 
 Rule: TypeAlias = Callable[[Adjoints, Op, Value], None]
