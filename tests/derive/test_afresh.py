@@ -6,15 +6,16 @@ import pytest
 import zymase as zy
 from tests.derive.test_apportion import peak_bytes
 from tests.support import assert_right_derivatives, finite_differences, wave
-from zymase.derive import afresh, transpose
+from zymase.derive.checkpointing import afresh
+from zymase.derive.sweeps import reverse
 
 
 @pytest.fixture
 def reversals(monkeypatch):
-    loops, each_trip = [], transpose._ReplayedReversal._each_trip_afresh
+    loops, each_trip = [], reverse._ReplayedReversal._each_trip_afresh
     monkeypatch.setattr(afresh, "_LEAST_BYTES", 0)
     monkeypatch.setattr(
-        transpose._ReplayedReversal,
+        reverse._ReplayedReversal,
         "_each_trip_afresh",
         lambda self, trips: loops.append(self) or each_trip(self, trips),
     )

@@ -8,8 +8,8 @@ import pytest
 
 from zymase.api import engines
 from zymase.api.options import Options
-from zymase.derive import checkpoints
-from zymase.derive.schedule import Layout
+from zymase.derive.checkpointing import checkpoints
+from zymase.derive.checkpointing.schedule import Layout
 from zymase.ir import build, ops
 from zymase.ir.builder import current, function
 from zymase.ir.core import INDEX, Type, as_value, constant

@@ -4,7 +4,9 @@ import pytest
 from tests.ir.samples import ELEMENTWISE, SAMPLES, Sample, numpy_function
 from tests.ir_support import build_for, run
 from tests.support import wave
-from zymase.derive import forward, forward_rules, reverse, transpose_rules
+from zymase.derive import forward, reverse
+from zymase.derive.rules import forward as forward_rules
+from zymase.derive.rules import transpose as transpose_rules
 from zymase.ir import build, ops
 from zymase.ir.builder import function
 from zymase.ir.copier import inline

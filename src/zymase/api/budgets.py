@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from zymase.api import machine
 from zymase.api.options import Options
-from zymase.derive.budget import DEFAULT, Budget
-from zymase.derive.forecast import OVER_BUDGET, OverBudget
-from zymase.derive.liveness import has_effects
+from zymase.derive.checkpointing.budget import DEFAULT, Budget
+from zymase.derive.checkpointing.forecast import OVER_BUDGET, OverBudget
+from zymase.ir.analysis import has_effects
 from zymase.ir.core import Block, Effect
 
 _SHARE_OF_FREE_MEMORY = 5

@@ -21,7 +21,7 @@ from zymase.api.options import Options, require_flag
 from zymase.api.pairing import conforming, filled, partners, require_fit, skeletons
 from zymase.derive import forward, reverse
 from zymase.derive.batching import inline_batched
-from zymase.derive.budget import Budget
+from zymase.derive.checkpointing.budget import Budget
 from zymase.errors import UsersFrames, ZymaseError
 from zymase.ir import build, remarks
 from zymase.ir.copier import Copier, inline

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from zymase.derive.blame import Blaming, Fault, with_blame
-from zymase.derive.liveness import has_effects
 from zymase.errors import ZymaseError, located
+from zymase.ir.analysis import has_effects
 from zymase.ir.core import Block, Data, Op, Value
 from zymase.ir.stages import run_pass
 

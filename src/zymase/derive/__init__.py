@@ -1,1 +1,5 @@
-"""Derivatives as passes over the IR. Reverse mode is forward mode, split and transposed."""
+"""Derivatives as passes over the IR. Reverse mode is forward mode, split and transposed.
+
+`forward.jvp` applies the `rules`. `reverse.split` plans what is saved (`saving`), fits that into a budget
+(`checkpointing`), and emits the two `sweeps`. `batching` is `vmap`, and `custom` has the user's own rules.
+"""

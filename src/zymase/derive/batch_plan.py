@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from zymase.errors import ZymaseError, located
 from zymase.ir import ops
-from zymase.ir.analysis import influences, reachable, steering
+from zymase.ir.analysis import downstream, influences, steering
 from zymase.ir.batch_rules import is_scattered
 from zymase.ir.core import INDEX, Block, Effect, Op, Type, Value
 from zymase.ir.ranges import Ranges
@@ -35,12 +35,9 @@ class BatchPlan:
         self.function, self._effects_once, self._ranges = function, effects_once, Ranges()
         # Each growable array has a stand-in for its length, which can be the same where the contents are not.
         self._lengths: dict[Value, Value] = defaultdict(lambda: Value(Type(INDEX)))
-        targets: dict[Value, list[Value]] = defaultdict(list)
-        for op in function.walk():
-            for source, target in self._influences(op):
-                targets[source].append(target)
+        edges = (edge for op in function.walk() for edge in self._influences(op))
         drawn = (x for op in function.walk() if self._is_repeated(op) and not op.regions for x in op.results)
-        self.varying = reachable([*itertools.compress(function.args, mapped), *drawn], targets.__getitem__)
+        self.varying = downstream([*itertools.compress(function.args, mapped), *drawn], edges)
 
     def _influences(self, op: Op) -> Iterator[tuple[Value, Value]]:
         if op.definition is ops.LENGTH:

@@ -7,16 +7,15 @@ as a rule may call its own function. The first `fixed` operands of a call must h
 from __future__ import annotations
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from zymase.derive import forward, reverse
 from zymase.derive.batching import batch, inline_batched, varying_results
-from zymase.derive.forward_rules import FLAT, Tangents, dense
+from zymase.derive.rules.forward import FLAT, Tangents, dense
 from zymase.errors import ZymaseError, located
 from zymase.ir import build, ops, stacks
-from zymase.ir.analysis import influences, reachable
+from zymase.ir.analysis import downstream, influences
 from zymase.ir.builder import Builder, current
 from zymase.ir.copier import Copier, close_over, inline, types_given
 from zymase.ir.core import Block, Effect, Extent, Op, Type, Value
@@ -197,11 +196,7 @@ def _separated(rule: Block, operand_count: int, result_count: int) -> tuple[Bloc
 
     A loop that computes a primal and a tangent together goes into both.
     """
-    targets: dict[Value, list[Value]] = defaultdict(list)
-    for op in rule.walk():
-        for source, target in influences(op):
-            targets[source].append(target)
-    moving = reachable(rule.args[operand_count:], targets.__getitem__)
+    moving = downstream(rule.args[operand_count:], (edge for op in rule.walk() for edge in influences(op)))
     primal, needed = list[Op](), set(rule.results[:result_count])
     for op in reversed(rule.ops):
         if moving.isdisjoint(op.inputs) or any(x in needed or x not in moving for x in op.results):

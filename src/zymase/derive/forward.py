@@ -2,41 +2,33 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-import zymase.derive.matrix_rules
-import zymase.derive.product_rules
-import zymase.derive.sequence_rules  # noqa: F401
-from zymase.derive.forward_rules import FLAT, RULES, RULES_OF_SEVERAL, dense
+from zymase.derive.rules.forward import FLAT, RULES, RULES_OF_SEVERAL, dense
 from zymase.errors import ZymaseError, located
 from zymase.ir import build, ops
-from zymase.ir.analysis import flows, reachable
+from zymase.ir.analysis import downstream, flows
 from zymase.ir.builder import Builder, current
 from zymase.ir.copier import Copier
 from zymase.ir.core import Block, Op, Value
 from zymase.ir.expansions import expand
 
 
-def dependants(function: Block, seeds: Iterable[Value]) -> set[Value]:
-    """Return the inexact values that vary smoothly with `seeds`, which are included."""
-    targets: dict[Value, list[Value]] = defaultdict(list)
+def _smooth_flows(function: Block) -> Iterator[tuple[Value, Value]]:
+    """Yield each (source, target) along which a tangent passes."""
     for op in function.walk():
         if op.definition not in FLAT:
-            for source, target in flows(op):
-                if target.kind in "fc":
-                    targets[source].append(target)
-    return reachable(seeds, targets.__getitem__)
+            yield from ((source, target) for source, target in flows(op) if source.kind in "fc" and target.kind in "fc")
+
+
+def dependants(function: Block, seeds: Iterable[Value]) -> set[Value]:
+    """Return the inexact values that vary smoothly with `seeds`, which are included."""
+    return downstream(seeds, _smooth_flows(function))
 
 
 def _useful(function: Block, outputs: Iterable[Value]) -> set[Value]:
     """Return the values that `outputs` vary smoothly with."""
-    sources: dict[Value, list[Value]] = defaultdict(list)
-    for op in function.walk():
-        for source, target in flows(op):
-            if source.kind in "fc" and op.definition not in FLAT:
-                sources[target].append(source)
-    return reachable(outputs, sources.__getitem__)
+    return downstream(outputs, ((target, source) for source, target in _smooth_flows(function)))
 
 
 def _open_composites(function: Block, inputs: Sequence[int]) -> Block:

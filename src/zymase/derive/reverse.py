@@ -6,21 +6,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from zymase.derive.afresh import first_draft
-from zymase.derive.apportion import Draft
-from zymase.derive.budget import DEFAULT, Budget
-from zymase.derive.checkpoints import Stack, Trail
-from zymase.derive.forecast import Forecast, forecast
+from zymase.derive.checkpointing.afresh import first_draft
+from zymase.derive.checkpointing.apportion import Draft
+from zymase.derive.checkpointing.budget import DEFAULT, Budget
+from zymase.derive.checkpointing.checkpoints import Stack, Trail
+from zymase.derive.checkpointing.forecast import Forecast, forecast
+from zymase.derive.checkpointing.lengths import carry_lengths, measures_a_list
+from zymase.derive.checkpointing.schedule import Allowance
 from zymase.derive.forward import dependants
-from zymase.derive.inventory import list_what_is_kept
-from zymase.derive.lengths import carry_lengths, measures_a_list
-from zymase.derive.linearise import ForwardSweep
-from zymase.derive.liveness import has_effects
-from zymase.derive.recording import needs_a_record, record_effects
-from zymase.derive.schedule import Allowance
-from zymase.derive.tapes import Tapes, regrown
-from zymase.derive.transpose import Recording, ReverseSweep
+from zymase.derive.saving.inventory import list_what_is_kept
+from zymase.derive.saving.tapes import Tapes
+from zymase.derive.sweeps.effects import needs_a_record, record_effects
+from zymase.derive.sweeps.forward import ForwardSweep
+from zymase.derive.sweeps.reverse import Recording, ReverseSweep
 from zymase.ir import build
+from zymase.ir.analysis import has_effects
 from zymase.ir.builder import Builder
 from zymase.ir.copier import Copier, with_extents
 from zymase.ir.core import Block, Op, Value, as_extent, as_value
@@ -42,7 +42,7 @@ def _parts(trail: Trail) -> list[Value]:
 
 def _handed_over(trail: Trail, residuals: Iterator[Value]) -> Trail:
     depth, height, length, *arrays = (
-        regrown(next(residuals)) if x.type.growable else next(residuals) for x in _parts(trail)
+        build.growable(next(residuals)) if x.type.growable else next(residuals) for x in _parts(trail)
     )
     return Trail(Stack(as_extent(depth), arrays), height, as_extent(length))
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from zymase.ir import ops
-from zymase.ir.core import Block, Op, Value
+from zymase.ir.core import Block, Effect, Op, Value
 
 _Node = TypeVar("_Node")
 
@@ -64,6 +64,19 @@ def reachable(seeds: Iterable[_Node], successors: Callable[[_Node], Iterable[_No
                 found.add(value)
                 pending.append(value)
     return found
+
+
+def downstream(seeds: Iterable[_Node], edges: Iterable[tuple[_Node, _Node]]) -> set[_Node]:
+    """Return the seeds, and all that some edges (source, target) lead to from them."""
+    targets: dict[_Node, list[_Node]] = defaultdict(list)
+    for source, target in edges:
+        targets[source].append(target)
+    return reachable(seeds, targets.__getitem__)
+
+
+def has_effects(function: Block) -> bool:
+    """Tell whether a run can be seen from outside, as a print or a random draw can."""
+    return any(op.effect is Effect.EXTERNAL for op in function.ops)
 
 
 def unreshaped(value: Value) -> Value:

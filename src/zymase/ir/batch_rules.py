@@ -34,11 +34,10 @@ class Batch(Copier):
             return self[old]
         if not old.type.growable:
             return build.broadcast(self[old], self.stacked_type(old).shape)
-        empty = build.zeros(self.stacked_type(old))
         if old.made_by(ops.GROWABLE):
-            return empty
+            return build.zeros(self.stacked_type(old))
         rows = build.contents(self[old])
-        return build.emit(ops.APPEND, empty, build.move_axis(build.broadcast(rows, (self.size, *rows.shape)), 0, 1))
+        return build.growable(build.move_axis(build.broadcast(rows, (self.size, *rows.shape)), 0, 1))
 
     def example(self, old: Value, number: Extent) -> Value:
         """Return what one example has for a value."""
@@ -46,8 +45,7 @@ class Batch(Copier):
             return self[old]
         if not old.type.growable:
             return stacks.part(self[old], Span(number), 0)
-        rows = stacks.part(build.contents(self[old]), Span(number), 1)
-        return build.emit(ops.APPEND, build.zeros(self.type(old.type)), rows)
+        return build.growable(stacks.part(build.contents(self[old]), Span(number), 1))
 
     def first(self, mask: Value) -> Value:
         """Return the number of the first example that `mask` holds for."""

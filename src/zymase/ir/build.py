@@ -16,6 +16,7 @@ from zymase.ir import ops
 from zymase.ir.builder import current
 from zymase.ir.core import (
     BOOL,
+    GROWING,
     INDEX,
     Constant,
     Counter,
@@ -321,6 +322,13 @@ def push(x: Value, row: Value) -> Value:
 def contents(x: Value) -> Value:
     """Return the rows that a growable array has now, as an array of fixed shape."""
     return read(x, along(x.shape, 0, Span(0, length(x), 1)))
+
+
+def growable(rows: Value) -> Value:
+    """Return a growable array that holds `rows`. It undoes `contents`."""
+    if rows.type.growable:
+        return rows
+    return emit(ops.APPEND, zeros(Type(rows.dtype, (GROWING, *rows.shape[1:]))), rows)
 
 
 # Control flow

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zymase.api.options import Options
-from zymase.derive.residuals import worth_handing_over
 from zymase.derive.reverse import Sweeps
+from zymase.derive.saving.planner import worth_handing_over
 from zymase.ir import build, ops
 from zymase.ir.analysis import reachable, use_counts
 from zymase.ir.builder import Builder

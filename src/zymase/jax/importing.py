@@ -21,7 +21,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from zymase.api.hlo import on_xla
 from zymase.derive.custom import stop_gradient
-from zymase.derive.forward_rules import Tangents
+from zymase.derive.rules.forward import Tangents
 from zymase.errors import Position, ZymaseError, located
 from zymase.ir import build, ops, stacks
 from zymase.ir.builder import function as build_function

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from zymase.api.explain.transcript import Transcript
-from zymase.derive.inventory import KEPT
+from zymase.derive.saving.inventory import KEPT
 from zymase.errors import Position
 from zymase.ir import ops
 from zymase.ir.core import Block, Type

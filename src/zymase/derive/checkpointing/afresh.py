@@ -6,11 +6,11 @@ trips whose tapes differ in length can still be reversed on several threads.
 
 from __future__ import annotations
 
-from zymase.derive.apportion import Draft
-from zymase.derive.footprint import tapes_of_op
-from zymase.derive.liveness import has_effects
-from zymase.derive.residuals import Planner
+from zymase.derive.checkpointing.apportion import Draft
+from zymase.derive.saving.footprint import tapes_of_op
+from zymase.derive.saving.planner import Planner
 from zymase.ir import ops
+from zymase.ir.analysis import has_effects
 from zymase.ir.core import Block, Op, Value
 
 _LEAST_BYTES = 1 << 20

@@ -5,17 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from zymase.derive.residuals import BlockPlan, OpPlan, overwritten
+from zymase.derive.saving.planner import BlockPlan, OpPlan, overwritten
 from zymase.ir import build, ops
 from zymase.ir.core import GROWING, INDEX, Extent, Op, Shape, Type, Value, as_value
 from zymase.ir.ops import Span
-
-
-def regrown(rows: Value) -> Value:
-    """Return a growable array that holds `rows`. It undoes `build.contents`."""
-    if rows.type.growable:
-        return rows
-    return build.emit(ops.APPEND, build.zeros(Type(rows.dtype, (GROWING, *rows.shape[1:]))), rows)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from zymase.derive.residuals import BlockPlan, overwritten, trips_of
+from zymase.derive.saving.planner import BlockPlan, overwritten, trips_of
 from zymase.ir import ops
 from zymase.ir.core import Op, Shape, Type, Value, unique
 from zymase.ir.remarks import Topic, remark

@@ -10,9 +10,9 @@ import functools
 
 import numpy as np
 
-from zymase.derive import transpose_rules
-from zymase.derive.forward_rules import Tangents, Wanted, rule, rule_of_several, sum_of
-from zymase.derive.transpose_rules import Adjoints
+from zymase.derive.rules import transpose
+from zymase.derive.rules.forward import Tangents, Wanted, rule, rule_of_several, sum_of
+from zymase.derive.rules.transpose import Adjoints
 from zymase.errors import ZymaseError
 from zymase.ir import build, ops, stacks
 from zymase.ir.build import add, convert, div, matmul, mul, neg, scale, select, sub
@@ -63,13 +63,13 @@ def _solve(op: Op, tangents: Tangents) -> Value:
     return build.emit(op.definition, op.operands[0], sum_of([db, da and neg(matmul(da, op.result))]), **op.attrs)
 
 
-@transpose_rules.rule(ops.SOLVE)
+@transpose.rule(ops.SOLVE)
 def _solve_transposed(adjoints: Adjoints, op: Op, ct: Value) -> None:
     a, b = op.operands
     adjoints.add(b, lambda: build.emit(ops.SOLVE, adjoint(adjoints.primal(a)), ct))
 
 
-@transpose_rules.rule(ops.TRIANGULAR_SOLVE)
+@transpose.rule(ops.TRIANGULAR_SOLVE)
 def _triangular_solve_transposed(adjoints: Adjoints, op: Op, ct: Value) -> None:
     (a, b), lower = op.operands, op.attrs["lower"]
     adjoints.add(b, lambda: solve_triangular(adjoints.primal(a), ct, lower=lower, adjoint=not op.attrs["adjoint"]))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from zymase.derive import transpose_rules
-from zymase.derive.forward_rules import Tangents, linear, rule
-from zymase.derive.transpose_rules import Adjoints
+from zymase.derive.rules import transpose
+from zymase.derive.rules.forward import Tangents, linear, rule
+from zymase.derive.rules.transpose import Adjoints
 from zymase.ir import build, ops, stacks
 from zymase.ir.core import Op, Value, constant
 
@@ -22,7 +22,7 @@ def _sort(op: Op, tangents: Tangents) -> Value:
 rule(ops.FFT)(linear)
 
 
-@transpose_rules.rule(ops.FFT)
+@transpose.rule(ops.FFT)
 def _fft_transposed(adjoints: Adjoints, op: Op, ct: Value) -> None:
     size, inverse, real = op.attrs["size"], op.attrs["inverse"], op.attrs["real"]
 

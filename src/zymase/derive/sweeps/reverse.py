@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from zymase.derive import checkpoints
-from zymase.derive.linearise import Replay, untaped
-from zymase.derive.liveness import extents_of
-from zymase.derive.residuals import BlockPlan, OpPlan, ReplayPlan, trips_of
-from zymase.derive.schedule import Allowance
-from zymase.derive.tapes import Tape, Tapes, regrown
-from zymase.derive.transpose_rules import RULES, Adjoints, transpose_call
+from zymase.derive.checkpointing import checkpoints
+from zymase.derive.checkpointing.schedule import Allowance
+from zymase.derive.rules.transpose import RULES, Adjoints, transpose_call
+from zymase.derive.saving.liveness import extents_of
+from zymase.derive.saving.planner import BlockPlan, OpPlan, ReplayPlan, trips_of
+from zymase.derive.saving.tapes import Tape, Tapes
+from zymase.derive.sweeps.forward import Replay, untaped
 from zymase.ir import build, ops
 from zymase.ir.analysis import previous_version, unreshaped
 from zymase.ir.builder import current
@@ -211,7 +211,7 @@ class _ReplayedReversal(_Reversal):
     def __init__(self, outer: ReverseSweep, loop: Op, plan: ReplayPlan) -> None:
         super().__init__(outer, loop, replace(untaped(loop), needs=plan.needs))
         self.replay = plan
-        given = {old: regrown(new) if old.type.growable else new for old, new in self.needed.items()}
+        given = {old: build.growable(new) if old.type.growable else new for old, new in self.needed.items()}
         self.forward = Replay(plan.live, self.recording.tapes, given)
 
     def _loop(self) -> Sequence[Value]:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zymase.derive.budget import Budget
-from zymase.derive.footprint import Sizes
+from zymase.derive.checkpointing.budget import Budget
+from zymase.derive.saving.footprint import Sizes
 from zymase.ir import build, ops
 from zymase.ir.build import add, maximum, minimum, mul, sub
 from zymase.ir.core import INDEX, Extent, Type, Value, as_extent, as_value, constant

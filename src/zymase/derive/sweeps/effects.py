@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from zymase.derive.budget import Budget
-from zymase.derive.footprint import Sizes
-from zymase.derive.linearise import ForwardSweep, Replay
-from zymase.derive.liveness import Live, happens_once, live_in
-from zymase.derive.residuals import BlockPlan, OpPlan
-from zymase.derive.tapes import Tape, Tapes
+from zymase.derive.checkpointing.budget import Budget
+from zymase.derive.saving.footprint import Sizes
+from zymase.derive.saving.liveness import Live, happens_once, live_in
+from zymase.derive.saving.planner import BlockPlan, OpPlan
+from zymase.derive.saving.tapes import Tape, Tapes
+from zymase.derive.sweeps.forward import ForwardSweep, Replay
 from zymase.errors import ZymaseError
 from zymase.ir import build, ops
 from zymase.ir.copier import Copier

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from typing import Any
 
-from zymase.derive import forward_rules, transpose_rules
-from zymase.derive.transpose_rules import Adjoints
+from zymase.derive.rules import transpose
+from zymase.derive.rules.forward import Tangents, rule, sum_of
+from zymase.derive.rules.transpose import Adjoints
 from zymase.ir import build, ops
 from zymase.ir.core import Op, Value
 from zymase.ir.ops import Padding, Sliding
 
 
-@forward_rules.rule(ops.DOT, ops.CONVOLVE)
-def _product_rule(op: Op, tangents: forward_rules.Tangents) -> Value:
+@rule(ops.DOT, ops.CONVOLVE)
+def _product_rule(op: Op, tangents: Tangents) -> Value:
     (a, b), (da, db) = op.operands, tangents
     terms = [da and build.emit(op.definition, da, b, **op.attrs), db and build.emit(op.definition, a, db, **op.attrs)]
-    return forward_rules.sum_of(terms)
+    return sum_of(terms)
 
 
-@transpose_rules.rule(ops.DOT)
+@transpose.rule(ops.DOT)
 def _dot(adjoints: Adjoints, op: Op, ct: Value) -> None:
     side = int(op.operands[1] in adjoints.linear)
     batch, contract = op.attrs["batch"], op.attrs["contract"]
@@ -42,7 +43,7 @@ def _swap(x: Value, a: int, b: int) -> Value:
     return build.transpose(x, order)
 
 
-@transpose_rules.rule(ops.CONVOLVE)
+@transpose.rule(ops.CONVOLVE)
 def _convolve(adjoints: Adjoints, op: Op, ct: Value) -> None:
     x, kernel = op.operands
     axes: list[Any] = list(zip(op.attrs["sliding"], x.shape[1:], kernel.shape, ct.shape[1:], strict=False))

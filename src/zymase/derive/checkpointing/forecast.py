@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from zymase.derive.apportion import Draft
-from zymase.derive.footprint import tapes_of_block
+from zymase.derive.checkpointing.apportion import Draft
+from zymase.derive.saving.footprint import tapes_of_block
 from zymase.ir import build, ops
 from zymase.ir.analysis import reachable
 from zymase.ir.copier import Copier

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from zymase.derive.budget import Budget
-from zymase.derive.footprint import Sizes, entries, tapes_of_block, tapes_of_op
-from zymase.derive.residuals import BlockPlan, OpPlan, Planner
-from zymase.derive.schedule import Allowance
+from zymase.derive.checkpointing.budget import Budget
+from zymase.derive.checkpointing.schedule import Allowance
+from zymase.derive.saving.footprint import Sizes, entries, tapes_of_block, tapes_of_op
+from zymase.derive.saving.planner import BlockPlan, OpPlan, Planner
 from zymase.errors import located
 from zymase.ir import ops
 from zymase.ir.core import Block, Op, Value

@@ -11,7 +11,7 @@ import math
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from zymase.derive.liveness import Live, extents_of, live_in
+from zymase.derive.saving.liveness import Live, extents_of, live_in
 from zymase.ir import ops
 from zymase.ir.analysis import only_updates, reachable, versions
 from zymase.ir.core import Block, Constant, Counter, Op, Value, unique

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 
-from zymase.derive.residuals import BlockPlan, OpPlan, overwritten
+from zymase.derive.saving.planner import BlockPlan, OpPlan, overwritten
 from zymase.ir import build, ops
 from zymase.ir.core import GROWING, Extent, Op, Type, Value, as_extent
 from zymase.ir.ranges import Ranges

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from zymase.derive import checkpoints
-from zymase.derive.liveness import Live, happens_once
-from zymase.derive.residuals import BlockPlan, OpPlan, ReplayPlan
-from zymase.derive.schedule import Allowance
-from zymase.derive.tapes import Tape, Tapes
+from zymase.derive.checkpointing import checkpoints
+from zymase.derive.checkpointing.schedule import Allowance
+from zymase.derive.saving.liveness import Live, happens_once
+from zymase.derive.saving.planner import BlockPlan, OpPlan, ReplayPlan
+from zymase.derive.saving.tapes import Tape, Tapes
 from zymase.ir import build, ops
 from zymase.ir.builder import current
 from zymase.ir.copier import Copier, loop_results

@@ -28,10 +28,6 @@ def happens_once(op: Op) -> bool:
     return not op.regions and op.effect is Effect.EXTERNAL
 
 
-def has_effects(function: Block) -> bool:
-    return any(op.effect is Effect.EXTERNAL for op in function.ops)
-
-
 def live_in(block: Block, linear: set[Value]) -> Live:
     """Find what the linear ops of a block need, on this trip or a later one if it is a loop's body."""
     needs: dict[Value | Op, list[Value | Op]] = defaultdict(list)

@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from zymase.derive.schedule import Layout, binomial_advance, ceiling
-from zymase.derive.tapes import regrown
+from zymase.derive.checkpointing.schedule import Layout, binomial_advance, ceiling
 from zymase.ir import build, ops
 from zymase.ir.core import INDEX, Extent, Type, Value, as_extent, as_value, constant
 from zymase.ir.ops import Span
@@ -58,7 +57,7 @@ class Stack:
                 offsets = next(stored)
                 start, end = (build.read(offsets, (Span(build.add(level, k)),)) for k in (0, 1))
                 span = Span(start, build.maximum(build.sub(end, start), 0), 1)
-                state.append(regrown(build.read(array, build.along(array.shape, 0, span))))
+                state.append(build.growable(build.read(array, build.along(array.shape, 0, span))))
             else:
                 state.append(build.read(array, build.along(array.shape, 0, Span(level))))
         return state

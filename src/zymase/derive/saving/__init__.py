@@ -1,0 +1,1 @@
+"""What the reverse sweep needs from the forward one: the plan, its tapes, and their size."""

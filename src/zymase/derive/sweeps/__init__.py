@@ -1,0 +1,1 @@
+"""Emits the two sweeps of reverse mode, as a plan says."""
