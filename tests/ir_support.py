@@ -12,7 +12,7 @@ from zymase.ir.builder import function
 from zymase.ir.core import Type
 from zymase.ir.inlining import inline_calls
 from zymase.ir.ranges import Ranges
-from zymase.native import buffers
+from zymase.native.plan import buffers
 
 
 class _Traced(BaseException):

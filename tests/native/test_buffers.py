@@ -6,7 +6,7 @@ import pytest
 import zymase as zy
 from tests.ir_support import copies_in_loops, native_ir
 from tests.support import assert_like_numpy, wave
-from zymase.native.buffers import BufferPlan
+from zymase.native.plan.buffers import BufferPlan
 
 
 def shifts_over_itself(x, y):

@@ -6,8 +6,8 @@ from tests.ir_support import native_ir
 from tests.support import assert_like_numpy, wave
 from zymase.ir import ops
 from zymase.native.entry import write_program
-from zymase.native.expand import MATMUL
-from zymase.native.fusion import lazy_values
+from zymase.native.own_ops import MATMUL
+from zymase.native.plan.fusion import lazy_values
 
 
 def stored(function, *args):

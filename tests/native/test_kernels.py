@@ -5,7 +5,7 @@ import zymase as zy
 from tests.ir_support import native_ir
 from tests.support import assert_like_numpy, wave
 from zymase.llvm import host
-from zymase.native import kernels
+from zymase.native.code import kernels
 from zymase.native.entry import write_program
 
 

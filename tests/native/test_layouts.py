@@ -4,8 +4,8 @@ import pytest
 import zymase as zy
 from tests.ir_support import native_ir
 from tests.support import assert_like_numpy, assert_right_derivatives, wave
-from zymase.native import layouts
-from zymase.native.buffers import BufferPlan
+from zymase.native.plan import layouts
+from zymase.native.plan.buffers import BufferPlan
 
 
 def by_columns(a):

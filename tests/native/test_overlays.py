@@ -5,7 +5,7 @@ import zymase as zy
 from tests.ir_support import count, native_ir, ops_in_loops
 from tests.support import assert_like_numpy, assert_right_derivatives, wave
 from zymase.ir import ops
-from zymase.native.overlays import OVERLAY
+from zymase.native.own_ops import OVERLAY
 
 
 def smooth_in_place(x):

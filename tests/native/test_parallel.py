@@ -12,7 +12,7 @@ from tests.fuzz.checks import load
 from tests.support import assert_like_numpy, assert_same, wave
 from zymase.llvm import threads
 from zymase.llvm.writer import i64
-from zymase.native import parallel, parallel_loops
+from zymase.native.parallel import cuts, loops
 from zymase.rewrite import vectorise
 
 pytestmark = pytest.mark.usefixtures("tiny_tasks")
@@ -20,8 +20,8 @@ pytestmark = pytest.mark.usefixtures("tiny_tasks")
 
 @pytest.fixture
 def tiny_tasks(monkeypatch):
-    monkeypatch.setattr(parallel, "_LEAST_WORK_OF_A_TASK", 1)
-    monkeypatch.setattr(parallel, "_WORK_TO_PAY_FOR_A_PARTIAL", 0)
+    monkeypatch.setattr(cuts, "_LEAST_WORK_OF_A_TASK", 1)
+    monkeypatch.setattr(cuts, "_WORK_TO_PAY_FOR_A_PARTIAL", 0)
 
 
 @pytest.fixture
@@ -40,14 +40,14 @@ def backwards(monkeypatch):
 @pytest.fixture
 def shared_lines(monkeypatch):
     """The line of each loop that is shared among threads."""
-    lines, write = [], parallel_loops.SharedLoop.write
+    lines, write = [], loops.SharedLoop.write
 
     def noting(self, starts):
         position = self.loop.position
         lines.append(position.line)
         write(self, starts)
 
-    monkeypatch.setattr(parallel_loops.SharedLoop, "write", noting)
+    monkeypatch.setattr(loops.SharedLoop, "write", noting)
     monkeypatch.setattr(vectorise, "_FEWEST_LANES", 1000)
     return lines
 
@@ -232,7 +232,7 @@ def test_work_that_an_argument_decides_is_measured_at_run_time(monkeypatch, shar
             out[i] = row
         return out
 
-    monkeypatch.setattr(parallel, "_LEAST_WORK_OF_A_TASK", 50_000)
+    monkeypatch.setattr(cuts, "_LEAST_WORK_OF_A_TASK", 50_000)
     assert_like_numpy(ensemble, *((wave(6, 20), steps) for steps in (0, -5, 2, 500)), backends=["native"])
     assert len(shared_lines) == 1
 

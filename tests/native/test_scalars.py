@@ -9,7 +9,7 @@ from tests.ir_support import build_for, run
 from tests.support import assert_like_numpy
 from zymase.ir import build, ops
 from zymase.llvm import host
-from zymase.native import division
+from zymase.native.lower import division
 
 each_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -69,6 +69,6 @@ def test_the_inverse_error_function_of_singles_needs_no_python(monkeypatch):
     x = np.concatenate([np.linspace(-1, 1, 2001), 1 - np.geomspace(6e-8, 1, 500), [1e-30, 2, np.nan]]).astype(
         np.float32
     )
-    monkeypatch.setattr("zymase.native.callouts.evaluate", None)
+    monkeypatch.setattr("zymase.native.code.callouts.evaluate", None)
     (got,) = run(build_for(lambda x: build.emit(ops.ERF_INV, x), x), [x], "native")
     np.testing.assert_allclose(got, scipy.special.erfinv(x.astype(float)), rtol=5e-7)

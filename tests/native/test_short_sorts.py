@@ -14,7 +14,7 @@ def sorts(x):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
 def test_a_loop_sorts_short_rows_without_visiting_python(dtype, monkeypatch):
     x = (1e6 * wave(2, 5, 19)).astype(dtype)
-    monkeypatch.setattr("zymase.native.callouts.evaluate", None)
+    monkeypatch.setattr("zymase.native.code.callouts.evaluate", None)
     assert_same(zy.jit(sorts, backend="native")(x), sorts(x))
 
 

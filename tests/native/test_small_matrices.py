@@ -23,7 +23,7 @@ def test_every_order_of_pivots_is_right_without_lapack(size, dtype, monkeypatch)
     a = np.array([dominant[list(order)] for order in itertools.permutations(range(size))], dtype)
     b = rng.normal(size=(len(a), size, 2)).astype(dtype)
     compiled, want = zy.jit(everything, backend="native"), everything(a, b)
-    monkeypatch.setattr("zymase.native.callouts.evaluate", None)
+    monkeypatch.setattr("zymase.native.code.callouts.evaluate", None)
     assert_same(compiled(a, b), want)
 
 
@@ -52,7 +52,7 @@ def test_a_loop_calls_lapack_without_visiting_python(size, dtype, monkeypatch):
     a = (rng.normal(size=(2, 3, size, size)) / size + np.eye(size)[rng.permutation(size)]).astype(dtype)
     b = rng.normal(size=(3, size, 2)).astype(dtype)
     compiled, want = zy.jit(in_a_loop(everything), backend="native"), everything(a[1], b)
-    monkeypatch.setattr("zymase.native.callouts.evaluate", None)
+    monkeypatch.setattr("zymase.native.code.callouts.evaluate", None)
     assert_same(compiled(a, b), want)
 
 

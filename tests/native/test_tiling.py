@@ -5,8 +5,8 @@ import zymase as zy
 from tests.ir_support import native_ir
 from tests.support import assert_like_numpy, assert_right_derivatives, wave
 from zymase.ir import ops
-from zymase.native import tiling
-from zymase.native.fusion import lazy_values
+from zymase.native.lower import tiling
+from zymase.native.plan.fusion import lazy_values
 
 
 def pairwise(x):

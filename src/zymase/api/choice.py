@@ -75,9 +75,9 @@ def _products(op: Op, ranges: Ranges) -> int:
 
 
 def _work_in_python(function: Block) -> int:
-    from zymase.native import lapack
-    from zymase.native.expand import expand
-    from zymase.native.fusion import goes_to_numpy
+    from zymase.native.kinds import goes_to_numpy
+    from zymase.native.lower import lapack
+    from zymase.native.lower.expand import expand
 
     ranges, total = Ranges(), 0
     for op, times in _runs(expand(function), ranges):

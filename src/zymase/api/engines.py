@@ -32,9 +32,9 @@ class Lazy(Protocol):
 
 def for_native(function: Block, options: Options) -> Block:
     """Return the IR from which the native engine writes its code."""
-    from zymase.native.expand import expand
-    from zymase.native.overlays import use_overlays
-    from zymase.native.tiling import tile
+    from zymase.native.lower.expand import expand
+    from zymase.native.lower.overlays import use_overlays
+    from zymase.native.lower.tiling import tile
 
     function = options.optimise(run_pass("expand", expand, options.optimise(function)))
     if (tiled := run_pass("tile", tile, function)) is not function:

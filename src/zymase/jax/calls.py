@@ -25,7 +25,7 @@ from zymase.jax.importing import BeyondStableHlo, like, plain, read_jaxpr, self_
 from zymase.jax.pipelines import JaXPipeline, Pipeline, checked_pipeline
 from zymase.jax.primitive import bind, prepared, varying_axes
 from zymase.jax.widths import is_64_bit
-from zymase.native.expand import expand
+from zymase.native.lower.expand import expand
 from zymase.native.standalone import standalone_text
 from zymase.stablehlo import export as writing
 

@@ -7,31 +7,22 @@ of known shape that is not written in place. It returns zero unless the arena ho
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from zymase.ir.core import Block, Constant, Data, Value, unique
-from zymase.ir.ops import MachineCode
+from zymase.ir.core import Block, Constant, Value, unique
 from zymase.llvm import jit
 from zymase.llvm.arena import ARENA
 from zymase.llvm.writer import Module, Reg, Writer
-from zymase.native.buffers import BufferPlan
-from zymase.native.callouts import Callout
-from zymase.native.codegen import Codegen
-from zymase.native.executable import ENTRY, Binary
-from zymase.native.memory import Buffer, on_stack
+from zymase.native.code.codegen import Codegen
+from zymase.native.code.memory import Buffer
+from zymase.native.executable import ENTRY, Binary, Interface
+from zymase.native.plan.buffers import BufferPlan
+from zymase.native.plan.storage import on_stack
 
 
-@dataclass
-class Program:
-    """`in_place` maps each result that is written over an argument to that argument's number."""
-
+class Program(NamedTuple):
     module: Module
-    constants: list[Data]
-    in_place: dict[int, int]
-    callouts: list[Callout]
-    growth_sites: int
-    shares_loops: bool
-    machine_code: dict[str, MachineCode]
+    interface: Interface
 
 
 def _plan(function: Block, replaces: Mapping[int, int]) -> tuple[BufferPlan, dict[int, int]]:
@@ -84,28 +75,22 @@ def write_program(function: Block, replaces: Mapping[int, int]) -> Program:
     _write_entry(
         module, codegen.writer.finish("body", f"define internal i32 @body({params}) noinline nounwind"), len(pointers)
     )
-    data = [x.data for x in constants]
-    callouts = codegen.callouts
-    return Program(
-        module, data, in_place, callouts.table, memory.growth_sites, codegen.shares_loops, callouts.machine_code
+    interface = Interface(
+        dtypes=[x.dtype for x in function.args],
+        results=[(x.type.static_shape, x.dtype) for x in function.results],
+        constants=[x.data for x in constants],
+        in_place=in_place,
+        callouts=codegen.callouts.table,
+        machine_code=codegen.callouts.machine_code,
+        growth_sites=memory.growth_sites,
+        shares_loops=codegen.shares_loops,
     )
+    return Program(module, interface)
 
 
 def compile_binary(function: Block, replaces: Mapping[int, int]) -> Binary:
-    """`replaces` maps results to the arguments that the caller will overwrite with them."""
-    program = write_program(function, replaces)
-    return Binary(
-        jit.object_code(str(program.module)),
-        program.module.symbols,
-        [x.dtype for x in function.args],
-        [(x.type.static_shape, x.dtype) for x in function.results],
-        program.constants,
-        program.in_place,
-        program.callouts,
-        program.growth_sites,
-        program.shares_loops,
-        program.machine_code,
-    )
+    module, interface = write_program(function, replaces)
+    return Binary(jit.object_code(str(module)), module.symbols, interface)
 
 
 def _deliver(codegen: Codegen, function: Block, targets: Mapping[int, Reg]) -> None:

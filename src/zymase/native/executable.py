@@ -17,7 +17,7 @@ from zymase.ir.ops import MachineCode
 from zymase.llvm import jit, pool, threads
 from zymase.llvm.arena import Arena
 from zymase.llvm.spares import Spares
-from zymase.native.callouts import Callout
+from zymase.native.code.callouts import Callout
 
 ENTRY = "entry"
 
@@ -36,67 +36,69 @@ def _address_by_numpy(array: Data) -> int:
 _address_of = _address_in_header if sys.implementation.name == "cpython" else _address_by_numpy
 
 
-class Binary(NamedTuple):
-    """A compiled function that is not loaded yet. It holds no address, so it can be kept on disk.
+class Interface(NamedTuple):
+    """What a caller must know about a compiled function."""
 
-    `in_place` maps each result that is written over an argument to that argument's number.
-    """
+    dtypes: list[DType]
+    results: list[tuple[tuple[int, ...] | None, DType]]  # A shape is None if only a run can tell it.
+    constants: list[Data]
+    in_place: dict[int, int]  # For each result that is written over an argument, that argument's number.
+    callouts: list[Callout]
+    machine_code: dict[str, MachineCode]
+    growth_sites: int  # The places that grow an array, each of which has a word in the arena.
+    shares_loops: bool  # If so, the arena needs a lane for each thread.
+
+
+class Binary(NamedTuple):
+    """A compiled function that is not loaded yet. It holds no address, so it can be kept on disk."""
 
     code: bytes
     symbols: set[str]
-    dtypes: list[DType]
-    results: list[tuple[tuple[int, ...] | None, DType]]
-    constants: list[Data]
-    in_place: dict[int, int]
-    callouts: list[Callout]
-    growth_sites: int
-    shares_loops: bool
-    machine_code: dict[str, MachineCode]
+    interface: Interface
 
 
 class Executable:
     """A result may come back as the argument that it replaces, already overwritten. `limit` is that of each arena."""
 
     def __init__(self, binary: Binary, limit: int | None = None) -> None:
-        imports = dict(callee.entry_point() for callee in binary.machine_code.values())
+        self._interface = binary.interface
+        imports = dict(callee.entry_point() for callee in self._interface.machine_code.values())
         imports |= threads.the_pool().symbols if pool.SHARE in binary.symbols else {}
         self._library = jit.Library(binary.code, binary.symbols, ENTRY, imports=imports)
-        self._lanes = threads.the_pool().count if binary.shares_loops else 1
+        self._lanes = threads.the_pool().count if self._interface.shares_loops else 1
         self._entry = _Entry(self._library.address)
-        self._dtypes, self._results = binary.dtypes, binary.results
-        self._constants, self._in_place = binary.constants, binary.in_place
-        self._callouts, self._growth_sites = binary.callouts, binary.growth_sites
         self._limit = limit
         self._spares = Spares()
         self._verifies = verifier.is_enabled()
 
     def entry_point(self) -> tuple[int, list[Data]]:
         """Return the address of the entry and its constants, for a caller that is not Python."""
-        return self._library.address, self._constants
+        return self._library.address, self._interface.constants
 
     def new_arena(self) -> Arena:
         """Return an arena for such a caller, to which no result of unknown shape can be delivered."""
-        arena = Arena(self._growth_sites, self._limit, self._lanes)
-        arena.handler = lambda number, addresses: self._callouts[number].run(addresses, [])
+        arena = Arena(self._interface.growth_sites, self._limit, self._lanes)
+        arena.handler = lambda number, addresses: self._interface.callouts[number].run(addresses, [])
         return arena
 
     def __call__(self, args: Sequence[Any]) -> list[Data]:
+        interface = self._interface
         table: list[Data] = []
         results: list[Any] = []
-        for x, dtype in zip(args, self._dtypes, strict=True):
+        for x, dtype in zip(args, interface.dtypes, strict=True):
             x = np.asarray(x, dtype, "C")
             table.append(x if x.flags.aligned else x.copy())
-        table += self._constants
-        for slot, (shape, dtype) in enumerate(self._results):
-            if slot in self._in_place:
-                results.append(table[self._in_place[slot]])
+        table += interface.constants
+        for slot, (shape, dtype) in enumerate(interface.results):
+            if slot in interface.in_place:
+                results.append(table[interface.in_place[slot]])
             elif shape is None:
                 results.append(None)
             else:
                 results.append(np.empty(shape, dtype))
                 table.append(results[-1])
         arena = self._spares.take() or self.new_arena()
-        arena.handler = lambda number, addresses: self._callouts[number].run(addresses, results)
+        arena.handler = lambda number, addresses: interface.callouts[number].run(addresses, results)
         failed = self._entry(arena.address, struct.pack(f"{len(table)}P", *map(_address_of, table)))
         arena.handler = None
         if failed:

@@ -13,7 +13,7 @@ from zymase.ir import ops
 from zymase.ir.core import DType, OpDef, is_small_type
 from zymase.llvm import host, maths, simd
 from zymase.llvm.writer import Reg, Writer
-from zymase.native import division
+from zymase.native.own_ops import QUOTIENT
 
 Rule: TypeAlias = Callable[..., Reg]
 
@@ -143,6 +143,14 @@ def _integer_power(w: Writer, base: Reg, exponent: Reg) -> Reg:
     return w.load(base.type, result)
 
 
+def _quotient(w: Writer, x: Reg, divisor: Reg, reciprocal: Reg, lift: Reg) -> Reg:
+    """Newton's step would turn an infinity into NaN and lose the sign of a zero, where the guess is right as it is."""
+    guess = w.binary("fmul", x, reciprocal)
+    rest = w.intrinsic("fma", w.let(x.type, f"fneg {guess}"), divisor, x)
+    better = w.intrinsic("fma", rest, reciprocal, guess)
+    return w.binary("fmul", w.select(w.binary("fcmp one", better, "0.0"), better, guess), lift)
+
+
 def _complex_add(w: Writer, a: Reg, b: Reg) -> Reg:
     return w.pair(*(w.binary("fadd", x, y) for x, y in zip(w.parts(a), w.parts(b), strict=True)))
 
@@ -160,7 +168,7 @@ _RULES: dict[OpDef, dict[str, Rule]] = {
     ops.SUB: {"iu": _opcode("sub"), "f": _opcode("fsub")},
     ops.MUL: {"iu": _opcode("mul"), "f": _opcode("fmul")},
     ops.DIV: {"f": _opcode("fdiv")},
-    division.QUOTIENT: {"f": division.write_quotient},
+    QUOTIENT: {"f": _quotient},
     ops.SCALE: {"f": lambda w, t, k: w.select(w.binary("fcmp oeq", t, "0.0"), t.like(0.0), w.binary("fmul", t, k))},
     ops.FLOOR_DIV: {"i": lambda w, a, b: _signed_divmod(w, a, b)[0], "u": _unsigned_division("udiv")},
     ops.MOD: {"i": lambda w, a, b: _signed_divmod(w, a, b)[1], "u": _unsigned_division("urem")},

@@ -11,19 +11,18 @@ from zymase.llvm.arena import ARENA
 from zymase.llvm.writer import Module, Reg, Writer
 from zymase.native.entry import write_program
 from zymase.native.executable import ENTRY
-from zymase.native.lapack import ROUTINE
+from zymase.native.own_ops import ROUTINE
 
 _SIMD_VARIANT = re.compile(r"declare (<(\d+) x (\w+)>) @(_ZGV\wN\d+(v+)_(\w+))\(")
 
 
 def standalone_text(function: Block) -> str:
     """Return a module that defines `void entry(void** outs, void** ins)`. It aborts if memory runs out."""
-    program = write_program(function, {})
-    module = program.module
+    module, interface = write_program(function, {})
     if any(op.definition is ROUTINE for op in function.walk()):
         raise ZymaseError("this cannot be written as LLVM IR, as it needs LAPACK")
-    if program.callouts:
-        made = (x.op for callout in program.callouts for x in callout.values[-1:] if x.op)
+    if interface.callouts:
+        made = (x.op for callout in interface.callouts for x in callout.values[-1:] if x.op)
         what = ", ".join(sorted({str(op.attrs.get("callee", op.definition)) for op in made})) or "a check"
         raise ZymaseError(
             f"this cannot be written as LLVM IR, as the native engine leaves some of it to Python: {what}"
@@ -34,7 +33,7 @@ def standalone_text(function: Block) -> str:
         _define_sharing_with_nobody(module)
     for found in filter(None, map(_SIMD_VARIANT.match, list(module.definitions.values()))):
         _define_lane_by_lane(module, *found.groups())
-    _define_entry(module, len(function.args), program.constants, len(function.results), program.growth_sites)
+    _define_entry(module, len(function.args), interface.constants, len(function.results), interface.growth_sites)
     return str(module)
 
 

@@ -139,9 +139,9 @@ def _saved(transcript: Transcript) -> list[Finding]:
 
 def _native_sections(transcript: Transcript, final: Block) -> Iterator[Section]:
     from zymase.llvm import threads
-    from zymase.native.buffers import copies_in_loops
-    from zymase.native.fusion import goes_to_numpy
-    from zymase.native.memory import on_stack
+    from zymase.native.kinds import goes_to_numpy
+    from zymase.native.plan.buffers import copies_in_loops
+    from zymase.native.plan.storage import on_stack
 
     shared = _by_line(Finding(remark.position, "") for remark in transcript.about(Topic.THREADED))
     summary = f"The work of these lines is shared among threads, of which there are {threads.wanted_count()}."

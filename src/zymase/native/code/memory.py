@@ -4,24 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from zymase.ir import ops
 from zymase.ir.core import Constant, DType, Extent, Shape, Type, Value
 from zymase.llvm import arena
 from zymase.llvm.writer import NULL, Int, Reg, Writer, i64
 from zymase.native import scalars
+from zymase.native.plan.storage import Layouts, axes_in_memory, on_stack
 
-_LARGEST_ON_STACK = 16
 _TOO_MANY_BYTES = 2**62
-
-
-Layouts: TypeAlias = dict[Value, int]
-"""For each array that is not in C order, the axis that comes last in memory. The others keep their order."""
-
-
-def in_memory(rank: int, last: int | None) -> list[int]:
-    return sorted(range(rank), key=lambda axis: axis == last)
 
 
 class Buffer(NamedTuple):
@@ -39,11 +31,6 @@ class View(NamedTuple):
     dtype: DType
     pointer: Reg
     strides: tuple[Int, ...]
-
-
-def on_stack(type: Type) -> bool:
-    """Small arrays live on the stack, where LLVM can turn them into registers."""
-    return type.static_size is not None and type.static_size <= _LARGEST_ON_STACK
 
 
 class Memory:
@@ -130,7 +117,7 @@ class Memory:
 
     def contiguous(self, type: Type, pointer: Reg, last: int | None = None) -> View:
         strides: list[Int] = [1] * len(type.shape)
-        for inner, outer in itertools.pairwise(reversed(in_memory(len(strides), last))):
+        for inner, outer in itertools.pairwise(reversed(axes_in_memory(len(strides), last))):
             strides[outer] = self.writer.mul(strides[inner], self.index(type.shape[inner]))
         return View(type.dtype, pointer, tuple(strides))
 

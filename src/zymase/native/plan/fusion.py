@@ -14,15 +14,8 @@ from zymase.ir import ops
 from zymase.ir.analysis import use_counts
 from zymase.ir.core import Block, Op, Value
 from zymase.ir.ranges import Ranges
-from zymase.native import scalars
-from zymase.native.expand import MATMUL, UNSET
-from zymase.native.lapack import ROUTINE
-from zymase.native.overlays import OVERLAY
-
-VIEWS = (ops.SLICE, ops.BROADCAST, ops.TRANSPOSE, ops.RESHAPE)
-_FREE = (*VIEWS, ops.IOTA, UNSET)
-_OWN_CODE = {*_FREE, *ops.LOOPS, *ops.WRITES, ops.IF, ops.GATHER, MATMUL, ops.GROWABLE, ops.LENGTH}
-_OWN_CODE |= {ops.CHECK, ops.POSITION, ops.CHECKED, OVERLAY, ROUTINE}
+from zymase.native.kinds import FREE, goes_to_numpy
+from zymase.native.own_ops import MATMUL, OVERLAY, ROUTINE
 
 _CACHE_BYTES = 256 * 1024
 _CACHED_COST = 2
@@ -33,26 +26,8 @@ _LONGEST_CHAIN = 64
 _MOST_READERS = 16
 
 
-def machine_code_of(op: Op) -> ops.MachineCode | None:
-    callee = op.attrs.get("callee")
-    return callee if isinstance(callee, ops.MachineCode) else None
-
-
-def goes_to_numpy(op: Op) -> bool:
-    """Tell whether the engine has no code for `op`, and calls its NumPy definition instead."""
-    definition = op.definition
-    if definition is ops.CONVERT:
-        return not scalars.can_convert(op.operands[0].dtype, op.result.dtype)
-    if definition is ops.BITCAST or machine_code_of(op):
-        return False
-    combine = ops.ADD if definition is ops.ACCUMULATE else op.attrs.get("combine")
-    if combine or isinstance(definition, ops.Elementwise):
-        return scalars.rule_for(combine or definition, op.operands[0].dtype) is None
-    return definition not in _OWN_CODE
-
-
 def _can_be_lazy(op: Op) -> bool:
-    fusible = op.definition in (*_FREE, ops.GATHER, OVERLAY) or isinstance(op.definition, ops.Elementwise)
+    fusible = op.definition in (*FREE, ops.GATHER, OVERLAY) or isinstance(op.definition, ops.Elementwise)
     return fusible and bool(op.result.shape) and not goes_to_numpy(op)
 
 
@@ -82,7 +57,7 @@ class _Fusion:
                 self.lazy.add(op.result)
                 chain[op.result] = length
                 inputs = (self.work[x] if x in self.lazy and uses[x] == 1 else self._touch(x) for x in op.operands)
-                self.work[op.result] = getattr(op.definition, "cost", op.definition not in _FREE) + sum(inputs)
+                self.work[op.result] = getattr(op.definition, "cost", op.definition not in FREE) + sum(inputs)
 
     def _size(self, value: Value) -> int:
         return max(self.ranges.estimate(value.shape), 1)
@@ -109,7 +84,7 @@ class _Fusion:
 
     def _worth_storing(self, op: Op) -> bool:
         readers = self.readers[op.result]
-        if op.definition in _FREE:
+        if op.definition in FREE:
             return False
         # The scalar and SIMD forms of a library function round differently, so it is computed just once.
         if len(readers) > (1 if getattr(op.definition, "cost", 0) >= ops.LIBM_COST else _MOST_READERS):
@@ -147,7 +122,7 @@ class _Fusion:
 
     def _needs_memory(self, value: Value) -> None:
         """A computed array gets a buffer of its own. A view is copied when that is due."""
-        if value.made_by(*_FREE):
+        if value.made_by(*FREE):
             self.readers[value][object()] = self._size(value)
         else:
             self.lazy.discard(value)

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 from zymase.ir.core import Extent
 from zymase.llvm import simd
 from zymase.llvm.writer import ACCESS_GROUP, TRUE, Int, Reg, i64
-from zymase.native.access import LONGEST_UNROLLED
-from zymase.native.elements import Elements, Place
+from zymase.native.code.elements import Elements, Place
+from zymase.native.plan.access import LONGEST_UNROLLED
 
 Places: TypeAlias = dict[int, Place]
 """The position along each axis that is being looped over."""

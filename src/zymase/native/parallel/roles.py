@@ -11,8 +11,8 @@ from zymase.ir.analysis import flows, reachable, steering
 from zymase.ir.core import INDEX, Block, Extent, Op, OpDef, Type, Value
 from zymase.ir.ranges import Affine, Ranges
 from zymase.native import scalars
-from zymase.native.buffers import BufferPlan
-from zymase.native.memory import on_stack
+from zymase.native.plan.buffers import BufferPlan
+from zymase.native.plan.storage import on_stack
 
 
 class Shared(NamedTuple):

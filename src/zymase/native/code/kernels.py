@@ -13,12 +13,14 @@ from zymase.ir import build, ops
 from zymase.ir.core import DType, Op, OpDef, Shape, Value
 from zymase.llvm import simd
 from zymase.llvm.writer import Int, Reg, Writer
-from zymase.native import access, scalars
-from zymase.native.elements import Elements, Index, Place
-from zymase.native.expand import UNSET
-from zymase.native.memory import Layouts, Memory, View
-from zymase.native.nests import Loop, Nest, Places
-from zymase.native.parallel_nests import shared_nest
+from zymase.native import scalars
+from zymase.native.code.elements import Elements, Index, Place
+from zymase.native.code.memory import Memory, View
+from zymase.native.code.nests import Loop, Nest, Places
+from zymase.native.own_ops import UNSET
+from zymase.native.parallel.nests import shared_nest
+from zymase.native.plan import access
+from zymase.native.plan.storage import Layouts
 
 _LEAST_OUTLINED = 256
 _MOST_ACCUMULATORS = 4

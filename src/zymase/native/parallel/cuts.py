@@ -17,7 +17,7 @@ from zymase.ir.core import DType, OpDef, Type
 from zymase.llvm import arena, pool, threads
 from zymase.llvm.writer import Int, Reg, Writer, i64
 from zymase.native import scalars
-from zymase.native.memory import Memory
+from zymase.native.code.memory import Memory
 
 # Work is counted in additions of one element within a vector.
 _WORK_PER_NANOSECOND = 10

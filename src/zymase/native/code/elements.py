@@ -13,9 +13,8 @@ from zymase.ir.ranges import Ranges
 from zymase.llvm import simd
 from zymase.llvm.writer import Int, Reg, i64
 from zymase.native import scalars
-from zymase.native.expand import UNSET
-from zymase.native.memory import Memory, View
-from zymase.native.overlays import OVERLAY
+from zymase.native.code.memory import Memory, View
+from zymase.native.own_ops import OVERLAY, UNSET
 
 
 class Place(NamedTuple):

@@ -18,7 +18,7 @@ from zymase.ir.core import BOOL, INDEX, Block, Constant, Data, DType, Op, Type, 
 from zymase.ir.interpreter import evaluate
 from zymase.llvm import arena
 from zymase.native import scalars
-from zymase.native.memory import Memory
+from zymase.native.code.memory import Memory
 
 
 @functools.lru_cache(256)

@@ -16,8 +16,9 @@ from zymase.ir.copier import Copier
 from zymase.ir.core import Block, Effect, Op, Type, Value, as_value
 from zymase.ir.ops import Span
 from zymase.native import scalars
-from zymase.native.expand import unset
-from zymase.native.fusion import goes_to_numpy, lazy_values
+from zymase.native.kinds import goes_to_numpy
+from zymase.native.own_ops import unset
+from zymase.native.plan.fusion import lazy_values
 
 _LARGE_BYTES = 1 << 20
 _TILE_BYTES = 192 << 10

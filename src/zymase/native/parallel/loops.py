@@ -14,17 +14,15 @@ from zymase.ir.remarks import Topic, remark
 from zymase.llvm import arena
 from zymase.llvm.writer import Int, Reg, i64
 from zymase.native import scalars
-from zymase.native.buffers import BufferPlan
-from zymase.native.expand import MATMUL
-from zymase.native.fusion import VIEWS, goes_to_numpy
-from zymase.native.independence import Appended, Role, Stepped, Total, roles_in
-from zymase.native.interrupts import worked_through
-from zymase.native.lapack import ROUTINE
-from zymase.native.memory import Buffer
-from zymase.native.parallel import Cut, Part, Partials, estimate, nothing, sum_of_products
+from zymase.native.code.memory import Buffer
+from zymase.native.kinds import VIEWS, goes_to_numpy, worked_through
+from zymase.native.own_ops import MATMUL, ROUTINE
+from zymase.native.parallel.cuts import Cut, Part, Partials, estimate, nothing, sum_of_products
+from zymase.native.parallel.roles import Appended, Role, Stepped, Total, roles_in
+from zymase.native.plan.buffers import BufferPlan
 
 if TYPE_CHECKING:
-    from zymase.native.codegen import Codegen
+    from zymase.native.code.codegen import Codegen
 
 _SCALAR_WORK = 4
 _WORK_OF_A_STORE = 2

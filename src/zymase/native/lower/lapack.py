@@ -11,9 +11,7 @@ import numpy as np
 
 from zymase.ir import build, ops, stacks
 from zymase.ir.core import INDEX, Extent, OpDef, Type, Value, constant
-
-ROUTINE = OpDef("routine", lambda *args, name: [x.type for x in args if x.shape], None)
-"""Call a routine of BLAS or LAPACK with a copy of each operand. The results are the arrays as it leaves them."""
+from zymase.native.own_ops import ROUTINE
 
 _INTEGER = np.dtype(np.int32)
 _LEAST_PIVOT = 1e-14  # As a share of the largest.

@@ -16,14 +16,9 @@ from zymase.ir.core import Block, DType, Op, OpDef, Type, Value
 from zymase.ir.ops import Span
 from zymase.ir.ops.table import extents
 from zymase.llvm import blas
-from zymase.native import division, short_sorts, small_matrices
-from zymase.native.overlays import joins_lazily, overlay
-
-UNSET = OpDef("unset", lambda *sizes, dtype: Type(dtype, extents(sizes)), None)
-"""An array of which every element will be written before it is read."""
-
-MATMUL = OpDef("matmul", lambda a, b: Type(a.dtype, (a.shape[0], b.shape[1])), None)
-"""The product of two matrices, by BLAS."""
+from zymase.native.lower import division, short_sorts, small_matrices
+from zymase.native.lower.overlays import joins_lazily
+from zymase.native.own_ops import MATMUL, overlay, unset
 
 _LEAST_BLAS_WORK = 2048
 _LEAST_BLAS_MATRIX = 2**15
@@ -58,10 +53,6 @@ class _Expander(Copier):
             self.new[op.result] = short_sorts.spell_out(op, self[op.operands[0]])
         else:
             super().copy_op(op)
-
-
-def unset(type: Type) -> Value:
-    return build.emit(UNSET, *type.shape, dtype=type.dtype)
 
 
 def _concatenate(total: Value, *parts: Value, axis: int) -> Value:

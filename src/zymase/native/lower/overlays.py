@@ -14,19 +14,13 @@ from zymase.ir import build, ops
 from zymase.ir.analysis import reachable
 from zymase.ir.builder import current
 from zymase.ir.copier import Copier
-from zymase.ir.core import Block, Op, OpDef, Value
-
-OVERLAY = OpDef("overlay", lambda under, part, corner: under.type, None)
-"""The first operand, with the second laid over it from the constant position `corner` on."""
+from zymase.ir.core import Block, Op, Value
+from zymase.native.own_ops import OVERLAY, overlay
 
 _LEAST_SIZE = 64
 _LEAST_COVERAGE = 0.6
 _MOST_PARTS = 4
 _THICKEST_FACE = 4
-
-
-def overlay(under: Value, part: Value, corner: Sequence[int]) -> Value:
-    return build.emit(OVERLAY, under, part, corner=tuple(corner))
 
 
 def joins_lazily(parts: Sequence[Value]) -> bool:

@@ -14,11 +14,12 @@ from zymase.ir import ops
 from zymase.ir.analysis import reachable, unreshaped
 from zymase.ir.core import Block, Constant, Op, Value
 from zymase.ir.ranges import Ranges
-from zymase.native.access import Access, Survey, whole
-from zymase.native.fusion import goes_to_numpy, lazy_values, machine_code_of
-from zymase.native.layouts import choose_layouts
-from zymase.native.memory import on_stack
-from zymase.native.overlays import OVERLAY
+from zymase.native.kinds import goes_to_numpy, machine_code_of
+from zymase.native.own_ops import OVERLAY
+from zymase.native.plan.access import Access, Survey, whole
+from zymase.native.plan.fusion import lazy_values
+from zymase.native.plan.layouts import choose_layouts
+from zymase.native.plan.storage import on_stack
 
 Taker: TypeAlias = "Op | Block"
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from zymase.ir import ops
-from zymase.ir.core import Op, Shape
+from zymase.ir.core import Op
 from zymase.ir.ranges import Ranges
 from zymase.llvm import arena
 from zymase.llvm.writer import Writer, i64
+from zymase.native.kinds import worked_through
 
 _WORK_BETWEEN_PAUSES = 2**26  # In elements, each of which takes about a nanosecond.
 _LONGEST_UNWATCHED = 2**32
@@ -56,10 +57,3 @@ class Interrupts:
         with writer.when(writer.binary("icmp slt", left, 0), rarely=True):
             writer.store(i64(_WORK_BETWEEN_PAUSES), self._work_left)
             arena.pause(writer)
-
-
-def worked_through(op: Op) -> Shape:
-    """Return the shape that an op works through."""
-    if op.definition in ops.WRITES:
-        return op.operands[1].shape
-    return op.operands[0].shape if op.definition is ops.REDUCE else op.results[0].shape if op.results else ()

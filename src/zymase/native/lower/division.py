@@ -12,10 +12,7 @@ from zymase.ir import build, ops
 from zymase.ir.builder import current
 from zymase.ir.core import Value
 from zymase.llvm import host
-from zymase.llvm.writer import Reg, Writer
-
-QUOTIENT = ops.Elementwise("quotient", lambda x, *_: x.type, None, kinds="f", arity=4, cost=6)
-"""Takes x, c, the reciprocal of c, and a power of two to multiply the quotient by."""
+from zymase.native.own_ops import QUOTIENT
 
 _LEAST_REUSE = 32
 _LEAST_REGISTER = 64  # In bytes. With narrower ones, the divider keeps up.
@@ -34,11 +31,3 @@ def divide(x: Value, divisor: Value) -> Value:
     lifted = build.mul(few, lift)
     parts = (build.broadcast(part, x.shape, spread.attrs["axes"]) for part in (lifted, build.div(one, lifted), lift))
     return build.emit(QUOTIENT, x, *parts)
-
-
-def write_quotient(writer: Writer, x: Reg, divisor: Reg, reciprocal: Reg, lift: Reg) -> Reg:
-    """The step would turn an infinity into NaN and lose the sign of a zero, where the guess is right as it is."""
-    guess = writer.binary("fmul", x, reciprocal)
-    rest = writer.intrinsic("fma", writer.let(x.type, f"fneg {guess}"), divisor, x)
-    better = writer.intrinsic("fma", rest, reciprocal, guess)
-    return writer.binary("fmul", writer.select(writer.binary("fcmp one", better, "0.0"), better, guess), lift)

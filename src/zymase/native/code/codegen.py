@@ -9,15 +9,16 @@ from zymase.ir.analysis import versions
 from zymase.ir.core import Block, Constant, Extent, Op, Type, Value, as_extent
 from zymase.llvm import arena, blas
 from zymase.llvm.writer import NULL, Int, Reg, Writer, i64
-from zymase.native import lapack, scalars
-from zymase.native.buffers import BufferPlan, Taker
-from zymase.native.callouts import Callouts
-from zymase.native.expand import MATMUL
-from zymase.native.fusion import goes_to_numpy
-from zymase.native.interrupts import Interrupts
-from zymase.native.kernels import Kernels
-from zymase.native.memory import Buffer, Memory, on_stack
-from zymase.native.parallel_loops import SharedLoop, plan_sharing
+from zymase.native import own_ops, scalars
+from zymase.native.code.callouts import Callouts
+from zymase.native.code.interrupts import Interrupts
+from zymase.native.code.kernels import Kernels
+from zymase.native.code.memory import Buffer, Memory
+from zymase.native.kinds import goes_to_numpy
+from zymase.native.own_ops import MATMUL
+from zymase.native.parallel.loops import SharedLoop, plan_sharing
+from zymase.native.plan.buffers import BufferPlan, Taker
+from zymase.native.plan.storage import on_stack
 
 _OVERFLOW_INTRINSICS = {ops.ADD: "sadd", ops.SUB: "ssub", ops.MUL: "smul"}
 
@@ -104,7 +105,7 @@ class Codegen:
                 self.callouts.run_machine_code(op)
             case ops.UPDATE | ops.ACCUMULATE | ops.SCATTER:
                 self._write(op)
-            case lapack.ROUTINE:
+            case own_ops.ROUTINE:
                 self._routine(op)
             case _:
                 self._compute(op)

@@ -14,12 +14,11 @@ from zymase.ir import ops
 from zymase.ir.analysis import flows
 from zymase.ir.core import Block, Constant, Op, Value
 from zymase.ir.ranges import Ranges
-from zymase.native import access
-from zymase.native.access import Access, Survey
-from zymase.native.expand import MATMUL, UNSET
-from zymase.native.fusion import VIEWS, goes_to_numpy
-from zymase.native.lapack import ROUTINE
-from zymase.native.memory import Layouts, on_stack
+from zymase.native.kinds import VIEWS, goes_to_numpy
+from zymase.native.own_ops import MATMUL, ROUTINE, UNSET
+from zymase.native.plan import access
+from zymase.native.plan.access import Access, Survey
+from zymase.native.plan.storage import Layouts, on_stack
 
 _LEAST_SAVING = 2000
 _LEAST_SHARE_SAVED = 0.1

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 from zymase.ir import ops
 from zymase.ir.core import DType, Op, Shape, Value
 from zymase.llvm import host
-from zymase.native.memory import Layouts, in_memory
-from zymase.native.overlays import OVERLAY
+from zymase.native.own_ops import OVERLAY
+from zymase.native.plan.storage import Layouts, axes_in_memory
 
 LONGEST_UNROLLED = 4
 
@@ -68,7 +68,7 @@ class Access(NamedTuple):
 
     def runs_on(self, outer: int, inner: int, extent: int, last: int | None) -> bool:
         """Tell whether going on past the `extent` of the axis `inner` leads to the next position of `outer`."""
-        order = in_memory(self.array.rank, last)
+        order = axes_in_memory(self.array.rank, last)
         found = {link.axis: (k, link.step) for k, axis in enumerate(order) if (link := self.links[axis])}
         if outer not in found or inner not in found:
             return outer not in found and inner not in found

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from zymase.errors import Position
 from zymase.ir.core import Op
 from zymase.ir.remarks import Topic, remark
-from zymase.native.access import Survey
-from zymase.native.elements import Elements
-from zymase.native.memory import View
-from zymase.native.nests import Loop
-from zymase.native.parallel import Cut, Partials
+from zymase.native.code.elements import Elements
+from zymase.native.code.memory import View
+from zymase.native.code.nests import Loop
+from zymase.native.parallel.cuts import Cut, Partials
+from zymase.native.plan.access import Survey
 
 _INNERMOST_GRAIN = 256  # No vector is wider, and no two tasks then write much of the same line of the cache.
 _ENOUGH_TASKS = 8

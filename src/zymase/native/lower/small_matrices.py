@@ -17,7 +17,7 @@ from zymase.ir import build, ops, stacks
 from zymase.ir.build import absolute, both, div, lt, mul, neg, select, sub
 from zymase.ir.core import Op, OpDef, Type, Value
 from zymase.ir.ops import Span
-from zymase.native import lapack
+from zymase.native.lower import lapack
 
 Vector: TypeAlias = list[Value]
 Matrix: TypeAlias = list[Vector]

@@ -1,0 +1,1 @@
+"""Writes a planned function as LLVM text."""

@@ -1,0 +1,42 @@
+"""What kind of code the engine has for an op: a view, a nest, a call of other machine code, or none."""
+
+from __future__ import annotations
+
+from zymase.ir import ops
+from zymase.ir.core import Op, Shape
+from zymase.native import scalars
+from zymase.native.own_ops import MATMUL, OVERLAY, ROUTINE, UNSET
+
+VIEWS = (ops.SLICE, ops.BROADCAST, ops.TRANSPOSE, ops.RESHAPE)
+FREE = (*VIEWS, ops.IOTA, UNSET)
+"""These ops only decide where a nest finds an element."""
+
+_OWN_CODE = {
+    *(*FREE, *ops.LOOPS, *ops.WRITES, ops.IF, ops.GATHER, ops.GROWABLE, ops.LENGTH),
+    *(ops.CHECK, ops.POSITION, ops.CHECKED, MATMUL, OVERLAY, ROUTINE),
+}
+
+
+def machine_code_of(op: Op) -> ops.MachineCode | None:
+    callee = op.attrs.get("callee")
+    return callee if isinstance(callee, ops.MachineCode) else None
+
+
+def goes_to_numpy(op: Op) -> bool:
+    """Tell whether the engine has no code for `op`, and calls its NumPy definition instead."""
+    definition = op.definition
+    if definition is ops.CONVERT:
+        return not scalars.can_convert(op.operands[0].dtype, op.result.dtype)
+    if definition is ops.BITCAST or machine_code_of(op):
+        return False
+    combine = ops.ADD if definition is ops.ACCUMULATE else op.attrs.get("combine")
+    if combine or isinstance(definition, ops.Elementwise):
+        return scalars.rule_for(combine or definition, op.operands[0].dtype) is None
+    return definition not in _OWN_CODE
+
+
+def worked_through(op: Op) -> Shape:
+    """Return the shape that the nest of an op loops over."""
+    if op.definition in ops.WRITES:
+        return op.operands[1].shape
+    return op.operands[0].shape if op.definition is ops.REDUCE else op.results[0].shape if op.results else ()

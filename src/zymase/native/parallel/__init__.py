@@ -1,0 +1,1 @@
+"""Cuts nests and loops into tasks for the thread pool."""

@@ -1,0 +1,1 @@
+"""Decides which arrays are stored, in what order of axes, and in whose buffer."""
