@@ -9,7 +9,7 @@ DERIVATIVE_OPTIONS = "*, backend='auto', fast_math=False, strong_zero=True, memo
 MODES = ("Forward", "Reverse", "ForwardWithPrimal", "ReverseWithPrimal")
 
 SIGNATURES = {
-    "jit": f"(fn, {OPTIONS})",
+    "jit": f"(fn=Ellipsis, {OPTIONS})",
     "grad": f"(fn, argnums=0, has_aux=False, {DERIVATIVE_OPTIONS})",
     "value_and_grad": f"(fn, argnums=0, has_aux=False, {DERIVATIVE_OPTIONS})",
     "code_hlo": "(fn, *args, optimize=True)",
@@ -33,8 +33,8 @@ SIGNATURES = {
     "stop_gradient": "(x)",
     "custom_jvp": "(fn, nondiff_argnums=())",
     "custom_vjp": "(fn, nondiff_argnums=())",
-    "jvp": f"(fn, primals, tangents, {DERIVATIVE_OPTIONS})",
-    "vjp": f"(fn, *primals, {DERIVATIVE_OPTIONS.removeprefix('*, ')})",
+    "jvp": f"(fn, primals, tangents, has_aux=False, {DERIVATIVE_OPTIONS})",
+    "vjp": f"(fn, *primals, has_aux=False, {DERIVATIVE_OPTIONS.removeprefix('*, ')})",
 }
 
 

@@ -1,6 +1,7 @@
 """Zymase compiles and differentiates NumPy code as its author wrote it."""
 
-from zymase.api.activities import (
+from zymase.api.ahead import compile
+from zymase.api.derivatives.activities import (
     Active,
     BatchDuplicated,
     Const,
@@ -11,9 +12,8 @@ from zymase.api.activities import (
     ReverseWithPrimal,
     make_zero,
 )
-from zymase.api.ahead import compile
-from zymase.api.checking import check_grad
-from zymase.api.custom_rules import custom_jvp, custom_vjp, stop_gradient
+from zymase.api.derivatives.checking import check_grad
+from zymase.api.derivatives.custom_rules import custom_jvp, custom_vjp, stop_gradient
 from zymase.api.device_array import DeviceArray
 from zymase.api.devices import to_device
 from zymase.api.exporting import code_hlo
@@ -22,6 +22,8 @@ from zymase.api.hlo import hlo_call
 from zymase.api.modules import optimize_module
 from zymase.api.transforms import autodiff, grad, hessian, jacfwd, jacrev, jit, jvp, value_and_grad, vjp, vmap
 from zymase.errors import ZymaseError
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Active",

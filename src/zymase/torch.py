@@ -17,7 +17,7 @@ import torch
 
 from zymase.api import transforms
 from zymase.api.compiled import Compiled
-from zymase.api.derivatives import ReverseProduct
+from zymase.api.derivatives.products import ReverseProduct
 from zymase.api.options import Backend, Memory, Options
 from zymase.errors import ZymaseError
 from zymase.ir.core import now

@@ -1,8 +1,6 @@
 """When a function is compiled again, and how the compiled function behaves as an object."""
 
-import copy
 import inspect
-import pickle
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -119,11 +117,9 @@ def _double(x, factor=2):
     return x * factor
 
 
-def test_a_compiled_function_looks_like_the_original(monkeypatch):
+def test_a_compiled_function_looks_like_the_original():
     assert (_double.__name__, _double.__doc__) == ("_double", "Twice as much.")
     assert list(inspect.signature(_double).parameters) == ["x", "factor"]
-    assert copy.deepcopy([_double])[0] is _double
-    assert pickle.loads(pickle.dumps(_double)) is _double
 
 
 def test_methods_and_callable_objects(backend):

@@ -29,3 +29,12 @@ def test_memory_is_bytes_or_a_size_in_words(memory, size):
 def test_any_other_memory_is_refused(memory):
     with pytest.raises(zy.ZymaseError, match="memory must be a number of bytes"):
         Options(memory=memory)
+
+
+def test_a_transform_keeps_the_options_of_the_function_that_it_wraps():
+    inner = zy.jit(np.sqrt, backend="interpreter", debug_nans=True)
+    for outer in (zy.grad(inner), zy.compile(inner, 1.0, fast_math=True), zy.compile(inner, 1.0)):
+        assert "interpreter, because" in str(zy.compile(outer, 1.0).explain())
+        with pytest.raises(FloatingPointError):
+            outer(np.float64(-1))
+    assert "native, because" in str(zy.compile(zy.grad(inner, backend="native"), 1.0).explain())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,9 +16,9 @@ from zymase.api.exporting import code_hlo
 from zymase.api.options import Backend, Options
 from zymase.ir import remarks
 from zymase.ir.inlining import inline_calls
-from zymase.trace.context import trace
-from zymase.trace.python.calls import Traceable, call
-from zymase.trace.roots import Attribute
+from zymase.trace.context import tracing
+from zymase.trace.program import Program
+from zymase.trace.structure import Structure
 
 
 def compile(
@@ -35,37 +34,40 @@ def compile(
     return Inspectable(compiled, example_args)
 
 
-class Inspectable(Traceable):
+class Inspectable(Compiled):
     """A compiled function that remembers one compilation. For other kinds of arguments it compiles again."""
 
     def __init__(self, compiled: Compiled, args: tuple[Any, ...]) -> None:
-        functools.update_wrapper(self, compiled, updated=())
+        super().__init__(compiled, compiled.options)
         self._compiled, self._args, self._transcript = compiled, args, Transcript()
         with remarks.listening(self._transcript):
             self._program, self._arguments, inputs = compiled.compile_for(args)
         numbers = zip(self._program.function.args, inputs, strict=True)
         self._transcript.known.update((x, np.asarray(data, x.dtype)) for x, data in numbers if not x.shape)
 
-    def traced(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call(trace().capture(Attribute(self, "_compiled")).get(), *args, **kwargs)
-
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._compiled(*args, **kwargs)
+        return self.traced(*args, **kwargs) if tracing() else self._compiled(*args, **kwargs)
 
-    def __repr__(self) -> str:
-        return repr(self._compiled)
+    def compile_for(self, args: tuple[Any, ...]) -> tuple[Program, dict[str, Structure], list[Any]]:
+        return self._compiled.compile_for(args)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"compiled": self._compiled, "args": self._args}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Inspectable.__init__(self, **state)
 
     def explain(self) -> Explanation:
         """Tell what became of the source's loops, what a gradient saves, and what would force another compilation."""
-        found = sections(self._transcript, self._program, self._arguments, self._compiled.options.backend)
-        return Explanation(f"How {self._compiled.title} was compiled", found, self._transcript.steps)
+        found = sections(self._transcript, self._program, self._arguments, self.options.backend)
+        return Explanation(f"How {self.title} was compiled", found, self._transcript.steps)
 
     def llvm(self, *, optimize: bool = True) -> str:
         """Return the native engine's LLVM IR, after LLVM's own passes or before them."""
         from zymase.llvm import jit
         from zymase.native.entry import write_program
 
-        function = engines.for_native(inline_calls(self._program.function), self._compiled.options)
+        function = engines.for_native(inline_calls(self._program.function), self.options)
         text = str(write_program(function, self._program.replaces).module)
         return str(jit.optimised(text)) if optimize else text
 

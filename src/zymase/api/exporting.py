@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zymase.api.budgets import Trust
-from zymase.api.compiled import Compiled, argument_names
+from zymase.api.compiled import Compiled, argument_names, options_of
 from zymase.api.device_array import snapshots
-from zymase.api.options import Options, require_flag
+from zymase.api.options import require_flag
 from zymase.errors import UsersFrames, ZymaseError
 from zymase.ir import builder, ops
 from zymase.ir.copier import inline
@@ -45,7 +45,7 @@ def code_hlo(fn: Callable[..., Any], *args: Any, optimize: bool = True) -> str:
     require_flag("optimize", optimize)
     if tracing():
         refuse("compiled code cannot call code_hlo; do that outside it")
-    options = replace(fn.options if isinstance(fn, Compiled) else Options(), backend="xla")
+    options = replace(options_of(fn), backend="xla")
     flat, arguments = _Flat(fn, options), Flattener()
     with UsersFrames():
         structures = arguments.visit_all(snapshots(args, np.array))

@@ -123,7 +123,7 @@ class Vectorised(Compiled):
         with held_in_copies(trace().builder.ranges.estimate((size,))):
             example = _trace_example(run, trees, mapped, distinct)
         body, captured = close_over(example.block)
-        body, flags = self._options.optimise(body), [False] * len(captured) + [True] * len(stacks)
+        body, flags = self.options.optimise(body), [False] * len(captured) + [True] * len(stacks)
         outputs = [(place, leaf) for place, leaf in places(example.result, "the result") if is_numeric(leaf)]
         axes = [_axis_at(self._out_axes, example.result, place, "out_axes") for place, _ in outputs]
         for (place, _), axis, varies in zip(outputs, axes, varying_results(body, flags), strict=False):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -52,6 +52,12 @@ class Options:
             require_flag(name, getattr(self, name))
         if self.memory is not None:
             _bytes(self.memory)
+
+    def around(self, inner: Options) -> Options:
+        """Return the options for a transform of a transformed function, whose own hold where these are the defaults."""
+        backend = inner.backend if self.backend == "auto" else self.backend
+        fast_math, debug_nans = self.fast_math or inner.fast_math, self.debug_nans or inner.debug_nans
+        return replace(self, backend=backend, fast_math=fast_math, debug_nans=debug_nans)
 
     @property
     def budget(self) -> int | None:

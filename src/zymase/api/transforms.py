@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, overload
 
-from zymase.api.activities import Active, Activity, BatchDuplicated, Const, Duplicated, Mode
-from zymase.api.compiled import Compiled
-from zymase.api.derivatives import ForwardProduct, Gradient, ReverseProduct, ValueAndGradient
-from zymase.api.jacobians import ForwardJacobian, ReverseJacobian
+from zymase.api.compiled import Compiled, options_of
+from zymase.api.derivatives.activities import Active, Activity, BatchDuplicated, Const, Duplicated, Mode
+from zymase.api.derivatives.gradients import Gradient, ValueAndGradient
+from zymase.api.derivatives.jacobians import ForwardJacobian, ReverseJacobian
+from zymase.api.derivatives.products import ForwardProduct, ReverseProduct
+from zymase.api.derivatives.shadows import Autodiff
 from zymase.api.mapping import Vectorised
-from zymase.api.options import Backend, Memory, Options
-from zymase.api.shadows import Autodiff
+from zymase.api.options import Backend, Memory, Options, require_flag
 from zymase.errors import UsersFrames, ZymaseError
 from zymase.trace.context import tracing
 from zymase.trace.table import implements
@@ -20,16 +22,26 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
+@overload
 def jit(
-    fn: Callable[_P, _R], *, backend: Backend = "auto", fast_math: bool = False, debug_nans: bool = False
-) -> Callable[_P, _R]:
+    fn: Callable[_P, _R], *, backend: Backend = ..., fast_math: bool = ..., debug_nans: bool = ...
+) -> Callable[_P, _R]: ...
+@overload
+def jit(
+    *, backend: Backend = ..., fast_math: bool = ..., debug_nans: bool = ...
+) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]: ...
+def jit(fn: Any = ..., *, backend: Backend = "auto", fast_math: bool = False, debug_nans: bool = False) -> Any:
     """Return `fn`, compiled to machine code on its first call with each kind of arguments.
 
     The result returns what `fn` returns, up to rounding, and makes the same writes. What cannot be
     compiled raises `ZymaseError`. `fast_math` allows rewrites that can change a NaN or an infinity.
     With `debug_nans`, a result that holds either raises a `FloatingPointError` that names the line behind it.
+    Without `fn`, this returns a decorator, as in `@jit(backend="xla")`.
     """
-    return cast("Callable[_P, _R]", Compiled(fn, Options(backend, fast_math, debug_nans=debug_nans)))
+    options = Options(backend, fast_math, debug_nans=debug_nans)
+    if fn is ...:
+        return functools.partial(jit, backend=backend, fast_math=fast_math, debug_nans=debug_nans)
+    return Compiled(fn, options)
 
 
 def grad(
@@ -72,36 +84,42 @@ def jvp(
     fn: Callable[..., Any],
     primals: Sequence[Any],
     tangents: Sequence[Any],
+    has_aux: bool = False,
     *,
     backend: Backend = "auto",
     fast_math: bool = False,
     strong_zero: bool = True,
     memory: Memory = None,
     debug_nans: bool = False,
-) -> tuple[Any, Any]:
-    """Return `fn(*primals)` and its derivative in the direction `tangents`, by forward mode."""
+) -> tuple[Any, ...]:
+    """Return `fn(*primals)` and its derivative in the direction `tangents`, by forward mode.
+
+    With `has_aux`, `fn` returns `(value, aux)`, and this `(value, tangent, aux)`.
+    """
     with UsersFrames():
-        value, tangent = _product(ForwardProduct, fn, Options(backend, fast_math, strong_zero, memory, debug_nans))(
-            fn, primals, tangents
-        )
-    return value, tangent
+        require_flag("has_aux", has_aux)
+        product = _product(ForwardProduct, fn, Options(backend, fast_math, strong_zero, memory, debug_nans))
+        return tuple(product(fn, primals, tangents, has_aux=has_aux))
 
 
 def vjp(
     fn: Callable[..., Any],
     *primals: Any,
+    has_aux: bool = False,
     backend: Backend = "auto",
     fast_math: bool = False,
     strong_zero: bool = True,
     memory: Memory = None,
     debug_nans: bool = False,
-) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """Return `fn(*primals)` and its pullback, which maps a cotangent of that to cotangents of the primals."""
+) -> tuple[Any, ...]:
+    """Return `fn(*primals)` and its pullback, which maps a cotangent of that to cotangents of the primals.
+
+    With `has_aux`, `fn` returns `(value, aux)`, and this `(value, pullback, aux)`.
+    """
     with UsersFrames():
-        value, pullback = _product(ReverseProduct, fn, Options(backend, fast_math, strong_zero, memory, debug_nans))(
-            fn, *primals
-        )
-    return value, pullback
+        require_flag("has_aux", has_aux)
+        product = _product(ReverseProduct, fn, Options(backend, fast_math, strong_zero, memory, debug_nans))
+        return tuple(product(fn, *primals, has_aux=has_aux))
 
 
 def jacfwd(
@@ -207,7 +225,7 @@ def _product(kind: type[Compiled], fn: Callable[..., Any], options: Options) -> 
     """The user holds no object that could keep the code of `jvp`, `vjp` or `autodiff`, so recent ones are kept here."""
     if tracing():
         return kind(fn, options)
-    key = kind, options, getattr(fn, "__code__", None) or getattr(fn, "__qualname__", type(fn))
+    key = kind, options, options_of(fn), getattr(fn, "__code__", None) or getattr(fn, "__qualname__", type(fn))
     _products[key] = product = _products.pop(key, None) or kind(fn, options)
     for oldest in list(_products)[:-_MOST_KEPT_PRODUCTS]:
         _products.pop(oldest, None)

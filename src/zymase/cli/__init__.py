@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import importlib.metadata
 import os
 import sys
 from collections.abc import Sequence
 
+from zymase import __version__
 from zymase.cli import cc, demo, grad, opt, run
 from zymase.errors import ZymaseError
 
@@ -16,7 +16,7 @@ _COMMANDS = (demo, opt, run, grad, cc)
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="zymase", description="Compiles and differentiates numerical code.")
-    parser.add_argument("--version", action="version", version=importlib.metadata.version("zymase"))
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="command")
     for command in _COMMANDS:
         command.add_to(commands)

@@ -188,3 +188,14 @@ def test_gradient_descent_inside_compiled_code(on):
 def test_a_wrong_use_is_refused(attempt, message):
     with pytest.raises(zy.ZymaseError, match=message):
         attempt()
+
+
+def test_products_pass_auxiliary_data_through(on):
+    def function(x):
+        return np.sin(x), {"total": x.sum(), "name": "sine"}
+
+    x = np.array([0.5, 1.0])
+    value, tangent, aux = zy.jvp(function, (x,), (2 * x,), has_aux=True, **on)
+    assert np.allclose([value, tangent], [np.sin(x), 2 * x * np.cos(x)]) and aux == function(x)[1]
+    value, pullback, aux = zy.vjp(function, x, has_aux=True, **on)
+    assert np.allclose([value, *pullback(x)], [np.sin(x), x * np.cos(x)]) and aux == function(x)[1]

@@ -56,6 +56,10 @@ def filled(skeleton: Any, make: Callable[[Slot], Any]) -> Any:
     )
 
 
+def traced_tree(skeleton: Any, values: Sequence[Value]) -> Any:
+    return containers.adopt(filled(skeleton, lambda slot: slot.traced(values)))
+
+
 def partners(
     skeleton: Any, other: Any, path: str, seen: set[int] | None = None, *, optional: bool = False
 ) -> dict[Slot, tuple[Any, str]]:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from zymase.api.budgets import held_in_copies
-from zymase.api.derivatives import Derivative, for_each_seed, jvp_of, sweeps_of
-from zymase.api.pairing import filled, skeletons
+from zymase.api.derivatives.gradients import Derivative
+from zymase.api.derivatives.pairing import filled, skeletons
+from zymase.api.derivatives.sweeps import for_each_seed, jvp_of, sweeps_of
 from zymase.ir import build, stacks
 from zymase.ir.builder import current
 from zymase.ir.copier import types_given
@@ -83,7 +84,7 @@ class ForwardJacobian(_Jacobian):
         basis, count = _Basis([x.type for x in call.inputs]), len(call.function.results)
         if any(x.kind == "c" for x in call.inputs):
             refuse("jacfwd and hessian need real arguments; pass the real and the imaginary part, or use jacrev")
-        values = for_each_seed(jvp_of(call, self._options), call.operands, basis.stacks(), basis.count, count)
+        values = for_each_seed(jvp_of(call, self.options), call.operands, basis.stacks(), basis.count, count)
 
         def block(output: int, input: int) -> Value:
             part, rank = basis.cut(values[count + output], input), call.inputs[input].rank
@@ -98,7 +99,7 @@ class ReverseJacobian(_Jacobian):
     def blocks(self, call: Subfunction) -> tuple[Any, Callable[[int, int], Value]]:
         if any(x.kind == "c" for x in call.function.results[: call.output_count]):
             refuse("jacrev and hessian need real results; return the real and the imaginary part, or use jacfwd")
-        result, residuals, backward = sweeps_of(call, self._options)
+        result, residuals, backward = sweeps_of(call, self.options)
         basis = _Basis(types_given(backward.args[len(residuals) :], backward.args[: len(residuals)], residuals))
         values = for_each_seed(backward, residuals, basis.stacks(), basis.count, 0)
         return result, lambda output, input: basis.cut(values[input], output)

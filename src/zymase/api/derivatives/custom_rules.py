@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from zymase.api.pairing import conforming, filled, partners, skeletons
+from zymase.api.derivatives.pairing import conforming, partners, skeletons, traced_tree
 from zymase.api.places import places
+from zymase.api.wrappers import Wrapper
 from zymase.derive import custom
 from zymase.errors import ZymaseError
 from zymase.ir import build
@@ -26,9 +27,8 @@ from zymase.trace.context import Raised, refuse, trace, tracing
 from zymase.trace.immutable import is_immutable
 from zymase.trace.lists import plain
 from zymase.trace.operands import layout_after, python_type, value_of
-from zymase.trace.python.calls import Traceable, call
+from zymase.trace.python.calls import call
 from zymase.trace.python.optional import usable
-from zymase.trace.roots import Attribute
 from zymase.trace.sealed import Sealed, settled_tree
 from zymase.trace.subfunction import derivative_depth, is_inexact, under_derivatives, without_rows
 from zymase.trace.table import implements
@@ -137,7 +137,7 @@ class _Use:
 
 
 def _derivative_tree(primal: Any, values: Sequence[Value]) -> Any:
-    return containers.adopt(filled(skeletons([primal], merge_repeats=False)[0], lambda slot: slot.traced(values)))
+    return traced_tree(skeletons([primal], merge_repeats=False)[0], values)
 
 
 def _derivative_values(primal: Any, given: Any, label: str, types: Sequence[Type]) -> list[Value]:
@@ -164,23 +164,16 @@ def _closed_alike(*blocks: Block) -> tuple[list[Block], list[Value]]:
     return [close_over(block, captured)[0] for block in blocks], captured
 
 
-class _WithRules(Traceable):
+class _WithRules(Wrapper):
     def __init__(self, fn: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
         if not callable(fn):
             raise ZymaseError(f"only a function can have a custom rule, not a {type(fn).__name__}")
         numbers = nondiff_argnums if isinstance(nondiff_argnums, Sequence) else [None]
         if not all(isinstance(k, Integral) and not isinstance(k, bool) and k >= 0 for k in numbers):
             raise ZymaseError(f"nondiff_argnums must be a tuple of positions of arguments, not {nondiff_argnums!r}")
-        functools.update_wrapper(self, fn, updated=())
-        self.made_in_trace, self._name = tracing(), getattr(fn, "__name__", "a function")
-        self._function, self._nondiff = fn, sorted(set(nondiff_argnums))
+        super().__init__(fn)
+        self._name, self._nondiff = getattr(fn, "__name__", "a function"), sorted(set(nondiff_argnums))
         self._rules: tuple[Callable[..., Any], ...] = ()
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __reduce__(self) -> str:
-        return str(getattr(self, "__qualname__", type(self).__name__))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.traced(*args, **kwargs) if tracing() else self._function(*args, **kwargs)
@@ -191,9 +184,6 @@ class _WithRules(Traceable):
         if not all(map(callable, rules)):
             raise ZymaseError(f"the rule of {self._name} must be a function")
         self._rules = rules
-
-    def _seen(self, name: str) -> Any:
-        return getattr(self, name) if self.made_in_trace else trace().capture(Attribute(self, name)).get()
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         """Spell out keywords and defaults, as the rules take every argument by position."""
@@ -210,10 +200,10 @@ class _WithRules(Traceable):
         return tuple(map(plain, args))
 
     def traced(self, /, *args: Any, **kwargs: Any) -> Any:
-        function = self._seen("_function")
+        function = self.target()
         if not derivative_depth():
             return call(function, *args, **kwargs)
-        if not (rules := self._seen("_rules")):
+        if not (rules := self.seen("_rules")):
             refuse(f"{self._name} is a {type(self).__name__} with no rule; give it one")
         args = self._positional(args, kwargs)
         others = {k: containers.adopt(stop_gradient(args[k])) for k in self._nondiff}

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from zymase.api.activities import Active, Activity, BatchDuplicated, Const, Duplicated, Mode
 from zymase.api.compiled import Compiled, argument_names
-from zymase.api.derivatives import for_each_seed, jvp_of, real_scalar, sweeps_of, traced_tree
-from zymase.api.pairing import conforming, partners, skeletons
+from zymase.api.derivatives.activities import Active, Activity, BatchDuplicated, Const, Duplicated, Mode
+from zymase.api.derivatives.gradients import real_scalar
+from zymase.api.derivatives.pairing import conforming, partners, skeletons, traced_tree
+from zymase.api.derivatives.sweeps import for_each_seed, jvp_of, sweeps_of
 from zymase.api.places import Place, places
 from zymase.ir import build, stacks
 from zymase.ir.copier import inline
@@ -165,7 +166,7 @@ class Autodiff(Compiled):
             request.is_batch = True
         traced = request.isolated(lambda result: None if activity is Const else result, lambda x, final: True)
         count = len(traced.function.results)
-        values, lanes = request.in_lanes(jvp_of(traced, self._options), traced.operands, request.given, count)
+        values, lanes = request.in_lanes(jvp_of(traced, self.options), traced.operands, request.given, count)
         result, changed = traced.finish(values), [x for x in request.inputs if x.final is not None]
         for lane, tangents in enumerate(lanes):
             for x, tangent in zip(changed, tangents[len(tangents) - len(changed) :], strict=True):
@@ -184,7 +185,7 @@ class Autodiff(Compiled):
             return None if is_constant else real_scalar(result)
 
         traced = request.isolated(part, lambda x, final: value_of(final).type == x.type)
-        result, residuals, backward = sweeps_of(traced, self._options)
+        result, residuals, backward = sweeps_of(traced, self.options)
         seeded = [k for k, x in enumerate(request.inputs) if x.final is not None]
         ones = [build.full(x.type, 1) for x in backward.args[len(residuals) : len(backward.args) - len(seeded)]]
         seeds = [[*ones, *(given[k] for k in seeded)] for given in request.given]

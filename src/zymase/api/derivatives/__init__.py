@@ -1,0 +1,1 @@
+"""The transforms that take derivatives, each as a function that is traced."""
