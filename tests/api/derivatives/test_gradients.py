@@ -172,7 +172,7 @@ def test_gradient_descent_inside_compiled_code(on):
         (lambda: zy.grad(lambda x: None)(X), "returned a NoneType"),
         (lambda: zy.grad(np.sum, has_aux=True)(X), "must return a pair"),
         (lambda: zy.grad(lambda n: n * 1.0)(3), "argument 0 holds no floats"),
-        (lambda: zy.grad(np.sum, 1)(X), "does not fit the 1 positional"),
+        (lambda: zy.grad(np.sum, 1)(X), "does not fit the 1 arguments"),
         (lambda: zy.jvp(np.sin, X, X), "two tuples"),
         (lambda: zy.jvp(np.sin, (X,), (X, X)), "two tuples"),
         (lambda: zy.jvp(np.sin, (X,), (X[:2],)), r"tangents\[0\] has shape \(2,\)"),
