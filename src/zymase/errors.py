@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import linecache
+import re
 import sys
 import sysconfig
 import types
@@ -39,9 +40,21 @@ class Position(NamedTuple):
         """Return the innermost position that is not in a library, or this one if they all are."""
         return next((position for position in self.outwards() if not _is_a_librarys(position.file)), self)
 
+    @property
+    def source(self) -> str:
+        """The text of the line, or nothing if it cannot be had."""
+        return linecache.getline(self.file, self.line).strip()
+
+    @property
+    def cell(self) -> str | None:
+        """The name, such as "In[3]", of the notebook's cell that the file stands for."""
+        with contextlib.suppress(AttributeError, KeyError, TypeError):
+            return str(sys.modules["IPython"].get_ipython().compile.format_code_name(self.file)[1])
+        return None
+
     def __str__(self) -> str:
-        text = linecache.getline(self.file, self.line).strip()
-        return f'File "{self.file}", line {self.line}' + (f"\n    {text}" if text else "")
+        place = f"Cell {self.cell}" if self.cell else f'File "{self.file}"'
+        return f"{place}, line {self.line}" + (f"\n    {self.source}" if self.source else "")
 
 
 def _is_a_librarys(file: str) -> bool:
@@ -129,10 +142,13 @@ def located(error: BaseException, position: Position | None) -> ZymaseError:
 
 @functools.lru_cache(maxsize=1024)
 def _code_at(file: str, line: int, function: str) -> types.CodeType:
+    # Notebooks and debuggers count a frame's lines from its `def`.
+    definition = re.compile(rf"\s*def {re.escape(function)}\b")
+    first = next((k for k in range(line, 0, -1) if definition.match(linecache.getline(file, k))), line)
     tree = ast.parse("function()", mode="eval")
     for node in ast.walk(tree):
-        vars(node).update(lineno=1, end_lineno=1, col_offset=-1, end_col_offset=-1)
-    return compile(tree, file, "eval").replace(co_name=function, co_qualname=function, co_firstlineno=line)
+        vars(node).update(lineno=line - first + 1, end_lineno=line - first + 1, col_offset=-1, end_col_offset=-1)
+    return compile(tree, file, "eval").replace(co_name=function, co_qualname=function, co_firstlineno=first)
 
 
 def call_at(position: Position, function: Callable[[], Any], namespace: dict[str, Any]) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 from collections.abc import Iterable, Iterator
 
 from zymase.errors import Position
@@ -16,7 +15,7 @@ def to_text(function: Block, *, with_lines: bool = False) -> str:
 
 def _comment(position: Position) -> str:
     own, modes = position.users_own(), "".join(f" ({mode})" for mode in position.modes)
-    return f"line {own.line}{modes}: {linecache.getline(own.file, own.line).strip()}"
+    return f"line {own.line}{modes}: {own.source}"
 
 
 class _Printer:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import os
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -20,11 +19,7 @@ _WIDTH = 100
 
 
 def _place(position: Position) -> str:
-    return f"{os.path.basename(position.file)}:{position.line}"
-
-
-def _source(position: Position) -> str:
-    return linecache.getline(position.file, position.line).strip()
+    return f"{position.cell or os.path.basename(position.file)}:{position.line}"
 
 
 class Explanation:
@@ -39,7 +34,7 @@ class Explanation:
             lines += ["", title]
             for position, text in findings:
                 indent = " " * (6 if position else 2)
-                lines += [f"  {_place(position)}  {_source(position)}".rstrip()] if position else []
+                lines += [f"  {_place(position)}  {position.source}".rstrip()] if position else []
                 lines += textwrap.wrap(text, _WIDTH, initial_indent=indent, subsequent_indent=" " * 6)
         return "\n".join(lines)
 
@@ -66,7 +61,7 @@ def _row(finding: Finding) -> str:
     if not position:
         return f"<p>{escape(text)}</p>"
     place = f'<span class="aside" title="{escape(position.file)}">{escape(_place(position))}</span>'
-    return f'<div class="line">{place}<div><code>{escape(_source(position))}</code><p>{escape(text)}</p></div></div>'
+    return f'<div class="line">{place}<div><code>{escape(position.source)}</code><p>{escape(text)}</p></div></div>'
 
 
 def _passes(steps: Sequence[Step]) -> Iterator[str]:

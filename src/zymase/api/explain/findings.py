@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import math
 import re
 from collections import defaultdict
@@ -76,7 +75,7 @@ def _engine(transcript: Transcript, engine: str, backend: str) -> str:
 
 def _is_users_loop(position: Position) -> bool:
     """Tell a loop of the source from one inside a library or a builtin, such as `min`."""
-    return position.users_own() is position and bool(_LOOP.search(linecache.getline(position.file, position.line)))
+    return position.users_own() is position and bool(_LOOP.search(position.source))
 
 
 def _loops(transcript: Transcript, final: Block) -> Iterator[Finding]:

@@ -1,0 +1,30 @@
+import subprocess
+import sys
+
+NOTEBOOK = r'''
+from IPython.core.interactiveshell import InteractiveShell
+
+shell = InteractiveShell.instance(colors="nocolor")
+shell.run_cell("import time, numpy as np, zymase as zy", store_history=True)
+shell.run_cell("""
+def total(x):
+    for i in range(len(x)):
+        x[i] += x[i - 1]
+    return x
+
+def timed(x):
+    y = total(x)
+    z = y * time.time()
+    return z
+""".lstrip(), store_history=True)
+shell.run_cell("print(zy.compile(total, np.ones(9), backend='interpreter').explain())", store_history=True)
+shell.run_cell("zy.jit(timed)(np.ones(3))", store_history=True)
+'''
+
+
+def test_a_notebook_is_told_the_cell_and_shown_the_right_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shown = subprocess.check_output([sys.executable, "-c", NOTEBOOK], text=True, timeout=120)
+    assert "In[2]:2  for i in range(len(x)):" in shown
+    assert "----> 8     z = y * time.time()" in shown
+    assert "Cell In[2], line 8\n    z = y * time.time()" in shown
