@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zymase.api.compiled import argument_names, positional_names
 from zymase.api.device_array import snapshots
 from zymase.api.options import Backend, Memory
-from zymase.api.places import places
+from zymase.api.places import Place, places
 from zymase.api.transforms import jvp, vjp
 from zymase.errors import ZymaseError
 from zymase.trace import containers
@@ -74,13 +75,76 @@ def _slope(along: Callable[[float], float], rounding: float) -> tuple[float, flo
     return slope, error
 
 
-def _leaves_to_move(args: Sequence[Any], names: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+class _Leaf(NamedTuple):
+    """A float or an array of floats, which is leaf `number` of an `argument`."""
+
+    argument: int
+    number: int
+    place: Place
+
+    def within(self, trees: Sequence[Any]) -> Any:
+        return self.place.get(trees[self.argument])
+
+
+def _leaves_to_move(args: Sequence[Any], names: Sequence[str]) -> Iterator[_Leaf]:
     for argument, (tree, name) in enumerate(zip(args, names, strict=True)):
         seen: set[int] = set()
         for number, (place, leaf) in enumerate(places(tree, name)):
             if _is_inexact(leaf) and not (isinstance(leaf, np.ndarray) and id(leaf) in seen):
                 seen.add(id(leaf))
-                yield argument, number, place.text
+                yield _Leaf(argument, number, place)
+
+
+def _moved(tree: Any, direction: Any, step: float) -> Any:
+    moves = containers.leaves(direction)
+    return _mapped(tree, lambda number, x: x + step * moves[number])
+
+
+class _Probe:
+    """A plain function at one point, with random `weights` that make one number of its result."""
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
+        self._function, self._args, self._random = function, args, np.random.default_rng(0)
+        result = function(*self.arguments())
+        if not all(any(map(_is_inexact, containers.leaves(tree))) for tree in (args, result)):
+            raise ZymaseError("check_grad needs floats among the arguments and in the result")
+        self.weights = _mapped(result, lambda _, leaf: self._noise(leaf))
+        dtypes = (np.asarray(x).dtype for x in containers.leaves((args, result)) if _is_inexact(x))
+        self._rounding = max(float(np.finfo(x).eps) for x in dtypes) * _inner_product(self.weights, result, np.abs)
+        if abs(_inner_product(self.weights, result) - self._value(self.arguments())) > _SAFETY * self._rounding:
+            raise ZymaseError("check_grad needs a function that gives the same result twice; pass it its generator")
+
+    def arguments(self) -> list[Any]:
+        """Return new copies, as the function may write to them."""
+        return [_mapped(tree, lambda _, x: x) for tree in self._args]
+
+    def direction_of(self, leaf: _Leaf) -> list[Any]:
+        """Return tangents of all the arguments that are zero but for one leaf, where they have its typical size."""
+
+        def tangent(argument: int, number: int, x: Any) -> Any:
+            is_moved = (argument, number) == (leaf.argument, leaf.number) and np.size(x)
+            return self._noise(x) * (np.median(np.abs(x)) or 1) if is_moved else np.zeros_like(x)
+
+        return [_mapped(tree, functools.partial(tangent, k)) for k, tree in enumerate(self._args)]
+
+    def slope(self, direction: Sequence[Any]) -> tuple[float, float]:
+        def along(step: float) -> float:
+            return self._value([_moved(x, dx, step) for x, dx in zip(self._args, direction, strict=True)])
+
+        return _slope(along, self._rounding)
+
+    def _value(self, args: Sequence[Any]) -> float:
+        return _inner_product(self.weights, self._function(*args))
+
+    def _noise(self, leaf: Any) -> Any:
+        real, imaginary = self._random.standard_normal((2, *np.shape(leaf)))
+        return real + 1j * imaginary if np.iscomplexobj(leaf) else real
+
+
+def _relative_difference(value: float, slope: float, error: float, rtol: float, what: str) -> float:
+    if not abs(value - slope) <= rtol * abs(slope) + _SAFETY * error:
+        raise WrongDerivative(f"{what} gives {value:.8g}, but finite differences give {slope:.8g}")
+    return abs(value - slope) / max(abs(slope), _SAFETY * error) if value != slope else 0.0
 
 
 def check_grad(
@@ -98,52 +162,21 @@ def check_grad(
     `ZymaseError`. Otherwise the largest relative difference is returned. `args` are left as they are.
     """
     options: dict[str, Any] = {"backend": backend, "fast_math": fast_math, "strong_zero": strong_zero, "memory": memory}
-    args = snapshots(args, np.array)
-    random, worst = np.random.default_rng(0), 0.0
-
-    def noise(_: int, leaf: Any) -> Any:
-        real, imaginary = random.standard_normal((2, *np.shape(leaf)))
-        return real + 1j * imaginary if np.iscomplexobj(leaf) else real
-
-    def moved(directions: Sequence[Any] = (), step: float = 0.0) -> list[Any]:
-        steps = [containers.leaves(tree) for tree in directions]
-        return [_mapped(tree, lambda k, x, n=n: x + step * steps[n][k] if step else x) for n, tree in enumerate(args)]  # type: ignore[misc]
-
+    args, differences = snapshots(args, np.array), []
     with np.errstate(all="ignore"):
-        result, moves = fn(*moved()), list(_leaves_to_move(args, argument_names(positional_names(fn), len(args))))
-        floats = [x for x in containers.leaves(result) if _is_inexact(x)]
-        if not (moves and floats):
-            raise ZymaseError("check_grad needs floats among the arguments and in the result")
-        weights = _mapped(result, noise)
-        epsilon = max(
-            float(np.finfo(np.asarray(x).dtype).eps) for x in containers.leaves((args, result)) if _is_inexact(x)
-        )
-        rounding = epsilon * _inner_product(weights, result, np.abs)
-        if abs(_inner_product(weights, result) - _inner_product(weights, fn(*moved()))) > _SAFETY * rounding:
-            raise ZymaseError("check_grad needs a function that gives the same result twice; pass it its generator")
-        gradients = vjp(fn, *moved(), **options)[1](weights)
-        for argument, number, name in moves:
-
-            def direction(k: int, x: Any, number: int = number) -> Any:
-                return noise(k, x) * (np.median(np.abs(x)) or 1) if k == number and np.size(x) else np.zeros_like(x)
-
-            directions = [
-                _mapped(x, direction if n == argument else lambda _, x: np.zeros_like(x)) for n, x in enumerate(args)
-            ]
-            slope, error = _slope(lambda step: _inner_product(weights, fn(*moved(directions, step))), rounding)  # noqa: B023
+        probe = _Probe(fn, args)
+        gradients = vjp(fn, *probe.arguments(), **options)[1](probe.weights)
+        for leaf in _leaves_to_move(args, argument_names(positional_names(fn), len(args))):
+            slope, error = probe.slope(direction := probe.direction_of(leaf))
             if math.isnan(slope):
-                raise WrongDerivative(f"the function is not finite around {name}, so there is nothing to compare with")
-            leaf = containers.leaves(directions[argument])[number]
-            gradient = list(places(args[argument], ""))[number][0].get(gradients[argument])
+                raise WrongDerivative(
+                    f"the function is not finite around {leaf.place.text}, so there is nothing to compare with"
+                )
             found = {
-                "reverse": _inner_product(leaf, gradient),
-                "forward": _inner_product(weights, jvp(fn, moved(), directions, **options)[1]),
+                "reverse": _inner_product(leaf.within(direction), leaf.within(gradients)),
+                "forward": _inner_product(probe.weights, jvp(fn, probe.arguments(), direction, **options)[1]),
             }
             for mode, value in found.items():
-                if not abs(value - slope) <= rtol * abs(slope) + _SAFETY * error:
-                    raise WrongDerivative(
-                        f"along a random direction of {name}, {mode} mode gives {value:.8g}, "
-                        f"but finite differences give {slope:.8g}"
-                    )
-                worst = max(worst, abs(value - slope) / max(abs(slope), _SAFETY * error) if value != slope else 0)
-    return worst
+                what = f"along a random direction of {leaf.place.text}, {mode} mode"
+                differences.append(_relative_difference(value, slope, error, rtol, what))
+    return max(differences)
