@@ -74,7 +74,7 @@ def _sweeps(
     arg_count, result_count = len(jvp.args) - input_count, len(jvp.results) - output_count
     inputs, outputs = jvp.args[arg_count:], jvp.results[result_count:]
     list_what_is_kept(plan)
-    tapes = Tapes(set(jvp.values()))
+    tapes = Tapes(jvp)
     used = [tape for nested in plan.nested.values() for tape in tapes.under(nested)]
     extents = [n for type in (*(x.type for x in outputs), *(tape.type for tape in used)) for n in type.run_time_extents]
     saved = with_extents([*extents, *plan.outer])

@@ -17,8 +17,14 @@ from zymase.ir.core import BOOL, INDEX, Block, Op, Type, Value, as_extent
 
 def _is_harmless(region: Block) -> bool:
     """Tell whether idle examples can run a region on whatever they hold. Strong zeros keep their NaNs in."""
-    kinds = (op.definition for op in region.ops)
-    return all(isinstance(kind, ops.Elementwise) or kind in (ops.BROADCAST, ops.REDUCE) for kind in kinds)
+
+    def is_harmless(op: Op) -> bool:
+        if op.definition is ops.BROADCAST:
+            # A new extent may be negative where no example takes the branch.
+            return op.result.type.run_time_extents == op.operands[0].type.run_time_extents
+        return isinstance(op.definition, ops.Elementwise) or op.definition is ops.REDUCE
+
+    return all(map(is_harmless, region.ops))
 
 
 def _where(mask: Value, if_true: Value, if_false: Value) -> Value:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from zymase.derive.saving.planner import BlockPlan, OpPlan, overwritten
 from zymase.ir import build, ops
-from zymase.ir.core import GROWING, INDEX, Extent, Op, Shape, Type, Value, as_value
+from zymase.ir.core import GROWING, INDEX, Block, Extent, Op, Shape, Type, Value, as_value
 from zymase.ir.ops import Span
+from zymase.ir.ranges import Ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +57,10 @@ class Tape:
 class Tapes:
     """The tapes that a plan calls for: one for each saved value, and one for each undone write."""
 
-    def __init__(self, top_level: set[Value]) -> None:
-        self._top_level = top_level
+    def __init__(self, function: Block) -> None:
+        self._top_level = set(function.values())
+        self._outer_extents = {n for x in self._top_level for n in x.type.run_time_extents}
+        self._ranges = Ranges()
         self._tapes: dict[tuple[int, Value | Op], Tape] = {}
 
     def of(self, plan: BlockPlan) -> dict[Value | Op, Tape]:
@@ -67,9 +70,13 @@ class Tapes:
         for key, value in entries.items():
             if (id(plan), key) not in self._tapes:
                 lengths = Tape(Type(INDEX), flat=False) if value.type.growable else None
-                flat = bool(lengths) or not self._top_level.issuperset(value.type.run_time_extents)
+                flat = bool(lengths) or not all(map(self._is_fixed, value.type.run_time_extents))
                 self._tapes[id(plan), key] = Tape(value.type, flat, lengths)
         return {key: self._tapes[id(plan), key] for key in entries}
+
+    def _is_fixed(self, extent: Value) -> bool:
+        """Tell whether an extent is valid all through the function. Outside the branch that uses it, it may be negative."""
+        return extent in self._outer_extents or (extent in self._top_level and self._ranges.interval(extent)[0] >= 0)
 
     def under(self, plan: OpPlan) -> Iterator[Tape]:
         for region in plan.regions:

@@ -46,7 +46,7 @@ def _saving(op: Op, wanted: set[Value]) -> OpPlan:
 class _Twinning(Copier):
     def __init__(self, function: Block, linear: set[Value], loops: Collection[Op], budget: Budget) -> None:
         super().__init__()
-        self.linear, self.loops, self.tapes = linear, loops, Tapes(set(function.values()))
+        self.linear, self.loops, self.tapes = linear, loops, Tapes(function)
         self.budget = budget
         self.recorded: list[Type] = []
 
