@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import zymase as zy
+from tests.ir_support import native_ir
 from tests.support import assert_right_derivatives, finite_differences, wave
+from zymase.ir import ops
 
 
 def overwritten_elements(x):
@@ -102,6 +104,33 @@ def lists_made_in_a_loop(x):
     return total
 
 
+def list_read_backwards(x):
+    items = [x[0]]
+    while len(items) < 9 and abs(items[-1]) > 1e-3:
+        items.append(np.sin(items[-1] + x[len(items)]))
+    return np.sum(np.array(items[::-2]) ** 2)
+
+
+def extent_that_is_negative_outside_its_branch(x):
+    total, size = x[0], int(x[0] * 10) - 9
+    for i in range(3):
+        if size > 0:
+            y = np.ones(size)
+            for _ in range(3):
+                y = np.sin(y + total)
+            total += y.sum()
+        total *= x[i]
+    return total
+
+
+def few_elements_of_rows_and_columns(x):
+    A, places = np.outer(x, np.cos(x)), np.array([3, 0, 3])
+    for i in range(4):
+        A[i, places + i] = np.sin(A[i + 1, ::-1][places])
+        A[:, places[:2] + i] *= A[2:, places[:2]].sum() / 9
+    return np.sum(A * A)
+
+
 PROGRAMS = [
     overwritten_elements,
     triangular_slices,
@@ -114,6 +143,9 @@ PROGRAMS = [
     shrinking_vector,
     list_read_as_it_grows,
     lists_made_in_a_loop,
+    list_read_backwards,
+    extent_that_is_negative_outside_its_branch,
+    few_elements_of_rows_and_columns,
 ]
 
 
@@ -157,6 +189,17 @@ def test_undoing_writes_saves_no_copy_of_the_array():
     finally:
         tracemalloc.stop()
     assert peak < len(x) * x.nbytes / 5
+
+
+def test_a_few_elements_of_a_row_cost_no_array_of_its_size_on_each_trip():
+    def sweep(A, places):
+        for i in range(len(A)):
+            A[i, places] = np.sin(A[i - 1, places] * A[:, places].sum())
+        return A.sum()
+
+    function = native_ir(zy.grad(sweep), wave(9, 500), np.array([3, 0, 3]))
+    inner = (op for loop in function.ops for body in loop.regions for op in body.walk() if not op.regions)
+    assert not [op for op in inner if op.definition not in ops.WRITES and any(500 in x.shape for x in op.results)]
 
 
 def test_function_that_always_raises_still_makes_its_checks():

@@ -52,6 +52,14 @@ def rows(x, count):
     return build.gather(x, [constant(np.arange(count) ** 2 % 5 % 3)])
 
 
+def last_of_row(x, i):
+    return build.gather(read(x, (Span(i), Span(3, 4, -1))), [constant(0)])
+
+
+def with_column_set(x, i):
+    return flipped(build.scatter(flipped(x), build.exp(read(x, (Span(0, 3, 1), Span(3)))), [i]))
+
+
 def through_barrier(*values):
     body, spelling = function([x.type for x in values], lambda *args: args), Barrier()
     return stacks.emit(ops.COMPOSITE, *values, body=body, spelling=spelling)
@@ -170,6 +178,8 @@ EXAMPLES = {
     "slice_of_update": lambda x, k: [read(update(x, 7, ROW), (Span(1), Span(2))), read(update(x, 8, ROW), CORNER)],
     "gather_as_slice": lambda x, k: build.gather(flipped(x), [constant([3, 1])]),
     "gather_of_splat": lambda x, k: build.gather(zeros(x), [broadcast(build.minimum(k, 2), (5,))]),
+    "gather_through_view": lambda x, k: build.loop(3, [x], lambda i, y: [mul(y, last_of_row(y, i))]),
+    "scatter_through_view": lambda x, k: build.loop(3, [x], lambda i, y: [with_column_set(y, i)]),
     "flatten_concatenation": lambda x, k: concatenate([concatenate([x, build.exp(x)]), read(x, ops.whole((0, 4))), x]),
     "concatenation_as_broadcast": lambda x, k: concatenate([read(x, ops.whole((3, 1)))] * 2, 1),
     "rejoin_slices": lambda x, k: concatenate([read(x, (Span(1), Span(0, 1, 1))), read(x, (Span(1), Span(1, 2, 1)))]),

@@ -107,6 +107,12 @@ def is_only_use(value: Value) -> bool:
     return matcher.users[value] <= 1 and matcher.depth.get(value, 0) == len(matcher.scopes) - 1
 
 
+def is_in_a_loop(value: Value) -> bool:
+    """Tell whether a value in reach is computed again on each trip of a loop."""
+    matcher = _matcher()
+    return any(scope.repeats for scope in matcher.scopes[: matcher.depth.get(value, 0) + 1])
+
+
 def equal_op(op: Op) -> Op | None:
     """Return an earlier op that is the same as `op` and is in reach."""
     return None if op.regions or op.effect is Effect.EXTERNAL else _matcher().available(op)

@@ -2,13 +2,14 @@
 
 # isort: off
 from zymase.rewrite.patterns import constants, arithmetic, integers, conversions, shapes, pads, reshapes
-from zymase.rewrite.patterns import windows, slices, joins, reductions, products, control
+from zymase.rewrite.patterns import windows, slices, indexed, joins, reductions, products, control
 
 __all__ = [
     "arithmetic",
     "constants",
     "control",
     "conversions",
+    "indexed",
     "integers",
     "joins",
     "pads",
