@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from zymase.api.budgets import budget_for
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from zymase.stablehlo.source import Source
 
 _Module = TypeVar("_Module")
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def optimize_module(module: _Module, pipeline: str | None = None) -> _Module:
@@ -51,22 +48,7 @@ def optimise(source: Source, pipeline: Pipeline, stats: MutableMapping[str, int]
     from zymase.stablehlo.modules import transform_functions
 
     transform = functools.partial(transform_functions, inlines=pipeline.inlines, drops_symbols=pipeline.drops_symbols)
-    with _collecting_seldom():
-        run_pass("module", transform, source, lambda function: pipeline.run(function, stats))
-
-
-@contextlib.contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Passes make many objects that live long. At its usual pace, Python's collector takes a third of their time."""
-    usual = gc.get_threshold()
-    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
-        yield
-        return
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
+    run_pass("module", transform, source, lambda function: pipeline.run(function, stats))
 
 
 def inexact_places(values: Sequence[Value]) -> list[int]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from zymase.errors import CompilerBug, ZymaseError
@@ -10,6 +12,7 @@ from zymase.ir import remarks, verifier
 from zymase.ir.core import Block
 
 _Result = TypeVar("_Result")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def run_pass(name: str, transform: Callable[..., _Result], *args: Any) -> _Result:
@@ -17,7 +20,8 @@ def run_pass(name: str, transform: Callable[..., _Result], *args: Any) -> _Resul
     for listener in remarks.listeners():
         listener.pass_starts(name, args)
     try:
-        result = transform(*args)
+        with _collecting_seldom():
+            result = transform(*args)
         if verifier.is_enabled():
             for part in result if isinstance(result, tuple) else [result]:
                 if isinstance(part, Block):
@@ -29,3 +33,17 @@ def run_pass(name: str, transform: Callable[..., _Result], *args: Any) -> _Resul
     for listener in remarks.listeners():
         listener.pass_ends(name, result)
     return result
+
+
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Passes make many objects that live long. At its usual pace, Python's collector takes up to a third of the time."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
