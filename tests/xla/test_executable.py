@@ -44,10 +44,30 @@ def test_xla_may_not_simplify_as_if_floats_were_real_numbers():
             np.floor(np.arange(0, 999, 49.0) / multiples[0]),
         )
         inverses = np.log(np.exp(x)), np.sqrt(x * x), np.power(np.power(x, 4.5), 0.25), np.exp(x) * np.exp(x[::-1])
-        return quotients, inverses, (x + 1e16) - 1e16, x * 1e300 * 1e-300, (x > 0) * x
+        return quotients, inverses, (x + 1e16) - 1e16, x * 1e300 * 1e-300, (x > 0) * x, x * 1e200 * (1 / x[2])
 
     x = np.array([1000, 3, 1e200, np.nan, -np.inf, -3, -1000])
     assert_like_numpy(identities, (x, 49 * np.arange(1.0, 99)), backends=XLA)
+
+
+def test_adding_zero_clears_the_sign_of_a_zero():
+    assert_like_numpy(lambda x: np.signbit(np.round(x) + 0.0), (np.array([-0.3, 0.3, -2.0]),), backends=XLA)
+
+
+def test_a_complex_step_gives_the_derivative():
+    def slopes(x):
+        z = x + 1e-30j
+        return [y.imag * 1e30 for y in (np.sin(z), np.cos(z), np.sinh(1j * z) * 1j, np.cosh(1j * z))]
+
+    assert_like_numpy(slopes, (wave(5),), backends=XLA)
+
+
+def test_the_sign_of_a_zero_chooses_the_side_of_a_branch_cut():
+    def on_cuts(z):
+        return [f(z) for f in (np.sqrt, np.log, np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh)]
+
+    z = np.array([complex(*pair) for x in (2.0, -2.0) for zero in (0.0, -0.0) for pair in ((x, zero), (zero, x))])
+    assert_like_numpy(lambda z, w: (on_cuts(z), (0 * z) ** w), (z, 1 + 1j), backends=XLA)
 
 
 def test_nested_loops_fill_a_table():

@@ -14,6 +14,7 @@ from zymase.errors import ZymaseError
 from zymase.ir.core import Block, Data, Value
 from zymase.ir.inlining import inline_calls
 from zymase.stablehlo.export import arrays, control, functions, padded_arrays, sequences, windows  # noqa: F401
+from zymase.stablehlo.export.complex_functions import spell_complex_functions
 from zymase.stablehlo.export.fences import fence_reads
 from zymase.stablehlo.export.host import cropped
 from zymase.stablehlo.export.matrices import lower_matrices
@@ -83,7 +84,7 @@ def export(
     function, symbols = inline_calls(function), {} if symbols is None else symbols
     written, effects = thread_status(lower_matrices(pad_function(function, target.guess), target), target)
     if target.full_precision:
-        written = keep_rounding(written)
+        written = keep_rounding(spell_complex_functions(written))
     if target.platform == "cpu":
         written = fence_reads(written)
     elif target.platform:

@@ -40,10 +40,17 @@ def _is_constant(x: Value) -> bool:
     return isinstance(_unmoved(x), Constant)
 
 
+def _is_plus_zero(x: Value) -> bool:
+    return (number := build.number_of(x)) == 0 and math.copysign(1, number) > 0
+
+
 def _would_merge(op: Op, inner: Op) -> bool:
+    """Tell whether XLA would rewrite an op together with the one that makes an operand of it."""
     if any(op.definition in kinds and inner.definition in kinds for kinds in _REGROUPED):
         if all(any(map(_is_constant, each.operands)) for each in (op, inner)):
             return True
+        if op.definition is inner.definition is ops.MUL and any(map(_is_constant, inner.operands)):
+            return any(x.made_by(ops.BROADCAST) for x in op.operands)
     elif op.definition is ops.MUL and inner.definition is ops.CONVERT:
         return inner.operands[0].dtype == BOOL
     elif op.definition is ops.MUL and inner.definition is ops.EXP:
@@ -52,6 +59,7 @@ def _would_merge(op: Op, inner: Op) -> bool:
 
 
 def _would_invert(divisor: Value) -> bool:
+    """XLA multiplies by the reciprocal of a constant or a repeated divisor, which is exact only for a power of two."""
     number = build.number_of(divisor)
     is_exact = number is not None and abs(math.frexp(number)[0]) == 0.5
     return not is_exact and bool(isinstance(divisor, Constant) or divisor.made_by(ops.BROADCAST))
@@ -62,6 +70,10 @@ class _Separator(Copier):
         if not isinstance(op.definition, ops.Elementwise) or op.result.kind != "f":
             return super().copy_op(op)
         operands = self.all(op.operands)
+        if op.definition is ops.ADD and (kept := [x for x in operands if not _is_plus_zero(x)]) != operands:
+            # XLA would drop the zero, though adding it turns -0.0 into 0.0.
+            x = (kept or operands)[0]
+            return self.bind(op.results, [build.select(build.eq(x, 0), 0, x)])
         for k, inner in enumerate(_unmoved(x).op for x in op.operands):
             if inner and _would_merge(op, inner):
                 operands[k] = build.select(build.ne(operands[k], operands[k]), np.nan, operands[k])
