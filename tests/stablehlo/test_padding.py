@@ -5,6 +5,7 @@ import pytest
 
 import zymase as zy
 from tests.support import assert_like_numpy, assert_right_derivatives, assert_same, wave
+from zymase.xla import callbacks
 
 XLA = ("xla",)
 
@@ -46,8 +47,8 @@ def scattered(a, i, j):
 def factorised(a, i, j):
     square = a[:j, :j] + 4 * np.eye(7)[:j, :j]
     spd = square @ square.T
-    solved = np.linalg.solve(square, a[:j, i:])
-    return solved, np.linalg.det(square), np.linalg.cholesky(spd), np.linalg.eigvalsh(spd)
+    solved, growth = np.linalg.solve(square, a[:j, i:]), np.abs(np.linalg.eigvals(square + 0j)).sum()
+    return solved, np.linalg.det(square), np.linalg.cholesky(spd), np.linalg.eigvalsh(spd), growth
 
 
 @pytest.mark.parametrize("function", [windows, reduced, ordered, scattered, factorised])
@@ -103,13 +104,35 @@ def test_a_list_with_no_bound_outgrows_each_guess():
     assert_like_numpy(halvings, (9.0,), (1e300,), (0.5,), backends=XLA)
 
 
-def test_a_list_with_no_bound_is_refused_if_the_call_cannot_be_repeated():
-    def noisy(x):
-        print(x)
-        return halvings(x)
+def walk(rng, goal):
+    path = [0.0]
+    while path[-1] < goal:
+        path.append(path[-1] + rng.random(len(path)).max())
+        if len(path) % 50 == 0:
+            print(len(path))
+    return np.array(path)
 
-    with pytest.raises(zy.ZymaseError, match=r"(?s)needs a bound.*steps\.append"):
-        zy.jit(noisy, backend="xla")(9.0)
+
+def test_a_call_that_is_made_again_prints_and_draws_once(capsys):
+    ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
+    want, printed = walk(theirs, 200.0), capsys.readouterr().out
+    assert_same(zy.jit(walk, backend="xla")(ours, 200.0), want)
+    assert capsys.readouterr().out == printed
+    assert ours.random() == theirs.random()
+
+
+def test_a_call_that_has_drawn_too_much_to_be_made_again_is_refused(monkeypatch):
+    monkeypatch.setattr(callbacks, "_MOST_RECORDED_BYTES", 1000)
+    with pytest.raises(zy.ZymaseError, match=r"(?s)too many to keep.*path\.append"):
+        zy.jit(walk, backend="xla")(np.random.default_rng(0), 200.0)
+
+
+def test_a_bound_that_would_make_an_array_too_large_gives_way_to_a_guess():
+    def closest_peaks(x, level):
+        peaks = x[x > level]
+        return np.abs(peaks[:, None] - peaks + np.diag(peaks)).min()
+
+    assert_like_numpy(closest_peaks, (wave(50_000), 0.99999), (wave(50_000), 0.9999), backends=XLA)
 
 
 def capped_by_a_counter(x):

@@ -20,7 +20,7 @@ _STAGES = {
     "transpose": "differentiating",
     "vmap": "batching",
     "native": "writing machine code",
-    "xla": "running XLA's compiler",
+    "xla compiler": "running XLA's compiler",
 }
 
 

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zymase.ir import ops
-from zymase.ir.core import Block, Data, Effect, Value
+from zymase.ir.core import Block, Data, Effect, Op, Value
+from zymase.ir.stages import run_pass
 from zymase.stablehlo.export import Exported, Outgrown, Target, export, pad_function
+from zymase.stablehlo.export.host import padded
+from zymase.stablehlo.export.status import calls_host
 from zymase.xla import bounding, buffers, callbacks, platforms
 from zymase.xla.buffers import Buffer
 from zymase.xla.runtime import Loaded, Module, running
@@ -25,13 +28,14 @@ class _Code(NamedTuple):
     exported: Exported
     loaded: Loaded
     keeps_arguments: bool
+    may_be_outgrown: bool
 
 
 class XlaExecutable:
     """Takes NumPy arrays and gives them back, or else takes some `Buffer`s and gives only those.
 
     XLA compiles on the first call with each placement of the arguments. An array with no bound gets a guess, and a
-    call that outgrows it is made again, unless the function has effects on the host.
+    call that outgrows it is made again, unless an imported op has effects that cannot be recorded.
 
     `replaces` maps results to the arguments that the caller will overwrite with them. Such a buffer is overwritten
     here, and is itself the result. If the call is `atomic`, that happens only once it has succeeded.
@@ -41,7 +45,7 @@ class XlaExecutable:
         self._function, self._replaces, self._atomic = function, replaces, atomic
         self._extents = bounding.extent_parameters(function)
         self._guess: int | None = _FIRST_GUESS
-        if any(op.effect is Effect.EXTERNAL and op.definition is ops.CALL for op in function.walk()):
+        if any(map(_has_effect_inside_xla, function.walk())):
             self._guess = None
             pad_function(bounding.within(function, dict.fromkeys(self._extents, (0, 1))))
         self._codes: dict[tuple[Any, ...], _Code] = {}
@@ -70,7 +74,7 @@ class XlaExecutable:
         platform, partitioned, guess = next(iter(home.device_set)).platform, len(home.device_set) > 1, self._guess
         split = frozenset(_split_extents(self._function.args, shardings)) if partitioned else None
         target = Target(platform, full_precision=True, calls_host=True, guess=guess, split_extents=split)
-        exported = export(bounding.within(self._function, limits), target)
+        exported = run_pass("export", export, bounding.within(self._function, limits), target)
         params, results = ([x.type for x in xs] for xs in (exported.written.args, exported.written.results))
         module = Module(exported.module(), results, list(map(callbacks.callback, exported.effects.host_calls)))
         given = [sharding or home for sharding in shardings] + [home] * (len(params) - len(shardings))
@@ -79,24 +83,31 @@ class XlaExecutable:
         placed += [home] * (len(results) - len(placed))
         for slot, k in self._replaces.items():
             placed[slot] = given[k]
-        is_retried = any(check.op.attrs.get("failure") is Outgrown for check in exported.effects.checks)
-        keeps_arguments = is_retried or (self._atomic and exported.effects)
+        may_be_outgrown = any(check.op.attrs.get("failure") is Outgrown for check in exported.effects.checks)
+        keeps_arguments = may_be_outgrown or (self._atomic and exported.effects)
         donated = [] if keeps_arguments else [k for k in self._replaces.values() if shardings[k]]
-        return _Code(limits, guess, exported, Loaded(module, platform, params, given, placed, donated), not donated)
+        loaded = run_pass("xla compiler", Loaded, module, platform, params, given, placed, donated)
+        return _Code(limits, guess, exported, loaded, not donated, may_be_outgrown)
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
-        while True:
-            code = self.compile_for(args)
-            try:
-                outputs = self._run(code, args)
-                break
-            except Outgrown as outgrown:
-                self._guess = max(self._guess or 0, _GROWTH * int(outgrown.args[0]))
+        code, outputs = self._run_until_it_fits(args)
         if not any(isinstance(x, Buffer) for x in args):
             return [np.array(x, order="C") for x in code.exported.unpadded(list(map(np.asarray, outputs)))]
         overwritten = self._overwrite(args, outputs)
         results = code.exported.unpadded(outputs, buffers.resized)
         return [overwritten.get(slot) or Buffer(x) for slot, x in enumerate(results)]
+
+    def _run_until_it_fits(self, args: Sequence[Any]) -> tuple[_Code, list[Any]]:
+        record = None
+        while True:
+            code = self.compile_for(args)
+            record = record or (callbacks.Record() if code.may_be_outgrown else None)
+            try:
+                return code, self._run(code, args, record)
+            except Outgrown as outgrown:
+                self._guess = max(self._guess or 0, _GROWTH * int(outgrown.args[0]))
+                assert record
+                record.rewind(outgrown.position)
 
     def _overwrite(self, args: Sequence[Any], outputs: Sequence[Any]) -> dict[int, Buffer]:
         overwritten = {slot: args[k] for slot, k in self._replaces.items() if isinstance(args[k], Buffer)}
@@ -104,12 +115,11 @@ class XlaExecutable:
             buffer.array = outputs[slot]
         return overwritten
 
-    def _run(self, code: _Code, args: Sequence[Any]) -> list[Any]:
+    def _run(self, code: _Code, args: Sequence[Any], record: callbacks.Record | None) -> list[Any]:
         exported = code.exported
         arrays = list(map(_padded, args, exported.function.args))
-        calls_host = bool(exported.effects.host_calls)
-        with callbacks.ticket() if calls_host else contextlib.nullcontext() as ticket, running():
-            outputs = code.loaded.start([*arrays, ticket] if calls_host else arrays)
+        with callbacks.ticket(record) if exported.effects.host_calls else contextlib.nullcontext() as ticket, running():
+            outputs = code.loaded.start(arrays if ticket is None else [*arrays, ticket])
             if not code.keeps_arguments:
                 self._overwrite(args, outputs)
             for last in outputs[-1:]:
@@ -117,6 +127,10 @@ class XlaExecutable:
         if exported.effects:
             exported.raise_if_failed(np.asarray(outputs[-1]))
         return outputs
+
+
+def _has_effect_inside_xla(op: Op) -> bool:
+    return op.definition is ops.CALL and op.effect is Effect.EXTERNAL and not calls_host(op)
 
 
 def _split_extents(params: Sequence[Value], shardings: Sequence[Any]) -> Iterator[int]:
@@ -127,9 +141,4 @@ def _split_extents(params: Sequence[Value], shardings: Sequence[Any]) -> Iterato
 
 def _padded(arg: Any, param: Value) -> Data | Any:
     shape = param.type.static_shape or ()
-    if isinstance(arg, Buffer):
-        return buffers.resized(arg.array, shape)
-    array = np.asarray(arg, param.dtype)
-    if array.shape == shape:
-        return array
-    return np.pad(array, [(0, n - have) for n, have in zip(shape, array.shape, strict=True)])
+    return buffers.resized(arg.array, shape) if isinstance(arg, Buffer) else padded(np.asarray(arg, param.dtype), shape)

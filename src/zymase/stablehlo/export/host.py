@@ -11,8 +11,13 @@ from zymase.ir.core import Data, Op, Type, Value, unique
 from zymase.ir.interpreter import evaluate
 
 
-def cropped(padded: Data, shape: Sequence[int]) -> Data:
-    return padded[tuple(map(slice, shape))] if shape else padded
+def cropped(x: Data, shape: Sequence[int]) -> Data:
+    return x[tuple(map(slice, shape))] if shape else x
+
+
+def padded(x: Data, shape: tuple[int, ...]) -> Data:
+    """Add zeros to the end of each axis."""
+    return x if x.shape == shape else np.pad(x, [(0, n - have) for n, have in zip(shape, x.shape, strict=True)])
 
 
 class InNumPy(ops.Opaque):
@@ -30,7 +35,4 @@ class InNumPy(ops.Opaque):
         given = dict(zip(self.inputs, operands, strict=True))
         shapes = ([n if isinstance(n, int) else int(given[n]) for n in x.shape] for x in self._op.operands)
         results = evaluate(self._op, [cropped(given[x], next(shapes)) for x in self._op.operands])
-        padded = [np.zeros(type.static_shape or (), type.dtype) for type in self._types]
-        for whole, result in zip(padded, results, strict=True):
-            cropped(whole, result.shape)[...] = result
-        return padded
+        return [padded(x, type.static_shape or ()) for x, type in zip(results, self._types, strict=True)]

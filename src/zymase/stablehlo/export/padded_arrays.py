@@ -98,8 +98,9 @@ def _with_square_matrix(p: Padder, op: Op) -> Sequence[Value]:
     return p.rebuild(op, [p.masked(a, stacks.identity(p[a].type)), *(p.masked(b, 0) for b in sides)])
 
 
-@pads(ops.EIGH, ops.SVD, ops.QR, ops.PINV)
+@pads(ops.EIGH, ops.EIG, ops.SVD, ops.QR, ops.PINV)
 def _with_any_matrix(p: Padder, op: Op) -> Sequence[Value]:
+    """Padding inside a matrix would change the answer, so such a one goes to NumPy."""
     a, *rest = op.operands
     if all(isinstance(n, int) for n in a.shape[-2:]):
         return p.rebuild(op, [p.masked(a, 0), *p.all(rest)])

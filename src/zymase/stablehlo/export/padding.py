@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias, TypeVar
 
-from zymase.errors import ZymaseError, located
+from zymase.errors import Position, ZymaseError, located
 from zymase.ir import build, ops
 from zymase.ir.analysis import flows, reachable
 from zymase.ir.builder import Builder, current
@@ -41,6 +41,11 @@ def pads(*definitions: OpDef) -> Callable[[_Rule], _Rule]:
 class Unbounded(ZymaseError):
     """An array has no bound on its size that is of any use."""
 
+    @classmethod
+    def at(cls, position: Position | None, cause: str) -> ZymaseError:
+        advice = 'fill an array of fixed size, cap the size with min(), or use backend="native"'
+        return located(cls(f"{cause}; {advice}"), position)
+
 
 class Outgrown(ZymaseError):
     """An extent has passed the bound that was guessed for it. The argument is that extent."""
@@ -50,6 +55,10 @@ def _is_static(values: Iterable[Value]) -> bool:
     return all(x.type.static_shape is not None for x in values)
 
 
+def _has_room(x: Value, shape: Sequence[int]) -> bool:
+    return math.prod(shape) * x.dtype.itemsize <= _MOST_PADDED_BYTES
+
+
 def result_extents(function: Block) -> tuple[Value, ...]:
     return unique(n for x in function.results for n in x.type.run_time_extents)
 
@@ -57,7 +66,8 @@ def result_extents(function: Block) -> tuple[Value, ...]:
 def pad_function(function: Block, guess: int | None = None) -> Block:
     """Pad a function whose parameters have constant extents. Its `result_extents` become further results.
 
-    An extent with no bound is refused, unless there is a `guess`, which is then checked at run time.
+    An extent with no bound, or with one that would make some array too large, is refused unless there is a `guess`.
+    That is then checked at run time.
     """
     if all(_is_static(op.results) for op in function.walk()):
         return function
@@ -82,6 +92,15 @@ class Padder(Copier):
             if source.type.growable and target.type.growable:
                 self._neighbours[source].append(target)
                 self._neighbours[target].append(source)
+        self._too_loose: set[Value] = set()
+        if guess is not None:
+            self._too_loose = {part for op in function.walk() for x in op.results for part in self._loose_parts(x)}
+
+    def _loose_parts(self, x: Value) -> list[Value]:
+        """Return what must be guessed if an array is too large at its bounds: itself if it grows, or its extents."""
+        if x.type.static_shape is not None or _has_room(x, [self._proven(x, n) or 1 for n in x.shape]):
+            return []
+        return [x] if x.type.growable else x.type.run_time_extents
 
     def versions(self, array: Value) -> set[Value]:
         """Return all the values that are one growable array at some time, and so share a capacity."""
@@ -91,11 +110,15 @@ class Padder(Copier):
         return self._versions[array]
 
     def _proven(self, x: Value, n: Extent) -> int | None:
+        """Return the bound of one of an array's extents, or None if it has none that is better than the guess."""
         if n == GROWING:
             bound = max(self.intervals[Length(version)].high for version in self.versions(x))
+        elif isinstance(n, int):
+            return n
         else:
             bound = self.intervals.most(n)
-        return bound if bound < _NO_BOUND or (isinstance(n, int) and n != GROWING) else None
+        is_loose = (x if n == GROWING else n) in self._too_loose and bound > (self.guess or 0)
+        return None if is_loose or bound >= _NO_BOUND else bound
 
     def _bound(self, x: Value, n: Extent) -> int:
         if (proven := self._proven(x, n)) is not None:
@@ -112,23 +135,18 @@ class Padder(Copier):
         if (static := x.type.static_shape) is not None:
             return static
         shape = tuple(self._bound(x, n) for n in x.shape)
-        if math.prod(shape) * x.dtype.itemsize > _MOST_PADDED_BYTES:
+        if not _has_room(x, shape):
             raise self._refusal(x, f"XLA needs room for this array at its largest, but {shape} is too large")
         return shape
 
     def _refusal(self, x: Value, cause: str) -> ZymaseError:
         appends = (op for version in self.versions(x) if (op := version.made_by(ops.APPEND)))
         last = max(appends, key=lambda op: op.result.serial, default=None)
-        advice = 'fill an array of fixed size, cap the size with min(), or use backend="native"'
-        return located(Unbounded(f"{cause}; {advice}"), last.position if last else current().position)
+        return Unbounded.at(last.position if last else current().position, cause)
 
-    def _check_guess(self, op: Op) -> None:
-        known = {n for x in op.operands for n in x.type.run_time_extents}
-        for x in op.results:
-            for axis, n in enumerate(x.shape):
-                if n not in known and self._proven(x, n) is None:
-                    size = as_value(self.extent(x, axis))
-                    build.check(build.le(size, self.guess), Outgrown, size)
+    def _check_guess(self, x: Value, n: Extent, size: Extent) -> None:
+        if self._proven(x, n) is None and self.guess is not None:
+            build.check(build.le(as_value(size), self.guess), Outgrown, size)
 
     def extent(self, x: Value, axis: int) -> Extent:
         """Return how much of an axis is in use."""
@@ -159,9 +177,17 @@ class Padder(Copier):
         elif isinstance(op.definition, ops.Elementwise) or _is_static((*op.operands, *op.results)):
             super().copy_op(op)
         else:
-            made = RULES[op.definition](self, op)
-            self.bind(op.results, [made] if isinstance(made, Value) else made)
-            self._check_guess(op)
+            self._pad(op)
+
+    def _pad(self, op: Op) -> None:
+        """New extents are checked first, as the op may call the host. A new length is known only afterwards."""
+        known = {n for x in op.operands for n in x.type.run_time_extents}
+        for n, x in {n: x for x in op.results for n in x.type.run_time_extents if n not in known}.items():
+            self._check_guess(x, n, self[n])
+        made = RULES[op.definition](self, op)
+        self.bind(op.results, [made] if isinstance(made, Value) else made)
+        if op.definition in (ops.APPEND, ops.EXTEND):
+            self._check_guess(op.result, GROWING, self.lengths[op.result])
 
     def _packed(self, values: Iterable[Value]) -> list[Value]:
         return [part for x in values for part in ((self[x], self.lengths[x]) if x.type.growable else (self[x],))]

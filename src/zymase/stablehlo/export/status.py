@@ -71,7 +71,7 @@ class Effects:
         return bool(self.checks or self.host_calls)
 
 
-def _calls_host(op: Op) -> bool:
+def calls_host(op: Op) -> bool:
     return op.definition is ops.CALL and getattr(op.attrs["callee"], "spelling", None) is None
 
 
@@ -94,7 +94,7 @@ def thread_status(function: Block, target: Target) -> tuple[Block, Effects]:
         results = threader.copy_block(function, args[: len(function.args)])
         return [*results, build.concatenate([build.broadcast(word, (1,)) for word in threader.status])]
 
-    ticket = [threader.ticket] * any(map(_calls_host, function.walk()))
+    ticket = [threader.ticket] * any(map(calls_host, function.walk()))
     return Builder().function([*threader.parameters(function.args), *ticket], body), threader.effects
 
 
@@ -108,7 +108,7 @@ class _Threader(Copier):
 
     def _may_fail(self, op: Op) -> bool:
         inner = (inner for region in op.regions for inner in region.ops)
-        return _shown(op) is not None or _calls_host(op) or any(map(self.may_fail, inner))
+        return _shown(op) is not None or calls_host(op) or any(map(self.may_fail, inner))
 
     def copy_op(self, op: Op) -> None:
         operands = self.all(op.operands)
