@@ -34,7 +34,7 @@ from tests.rewrite.stablehlo_text import (
 )
 from tests.stablehlo_support import by_xla
 from tests.support import assert_same, wave
-from zymase.api.modules import optimise
+from zymase.api.modules import optimise_in_place
 from zymase.rewrite import pipeline
 from zymase.rewrite.enzyme_names import DONE_ANYWAY
 from zymase.stablehlo.source import parsed
@@ -254,7 +254,7 @@ def choosing(*choices):
 def optimised(text, passes):
     fired = Counter()
     with parsed(text) as source:
-        optimise(source, pipeline.parse(passes), fired)
+        optimise_in_place(source, pipeline.parse(passes), fired)
         return source.written(), fired
 
 

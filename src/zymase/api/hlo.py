@@ -54,12 +54,15 @@ def _on_device(options: Options) -> Operation:
 
 
 def hashable(source: Any) -> str | bytes:
+    """Return a module in a form that can key a cache. An `ir.Module` may change, so its text is taken."""
     if isinstance(source, str | bytes):
         return source
+    if isinstance(source, bytearray | memoryview):
+        return bytes(source)
     from zymase.stablehlo.source import parsed
 
     with parsed(source) as opened:
-        return bytes(source) if isinstance(source, bytearray | memoryview) else opened.written()
+        return opened.written()
 
 
 def _array(x: Any, number: int) -> Data:
@@ -123,6 +126,7 @@ def imported_for(
 
 
 def _fixed(value: Value) -> Value:
+    """Give a value constant extents, as an imported function needs."""
     extents = map(settled, value.shape)
     purpose = "an extent of an argument of hlo_call"
     return with_shape(value, tuple(n if isinstance(n, int) else int(concrete(n, purpose)) for n in extents))

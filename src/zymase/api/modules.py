@@ -7,8 +7,9 @@ from collections.abc import MutableMapping, Sequence
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from zymase.api.budgets import budget_for
+from zymase.api.derivatives.sweeps import optimised_jvp
 from zymase.api.options import Options
-from zymase.derive import forward, reverse
+from zymase.derive import reverse
 from zymase.errors import ZymaseError
 from zymase.ir import build
 from zymase.ir.builder import function as new_function
@@ -35,16 +36,17 @@ def optimize_module(module: _Module, pipeline: str | None = None) -> _Module:
 
 
 def optimised(module: _Module, pipeline: Pipeline) -> _Module:
+    """`optimize_module`, for a pipeline that has been parsed."""
     # Imported here, so that importing Zymase does not load JAX.
     from zymase.stablehlo.source import parsed
 
     with parsed(module) as source:
-        optimise(source, pipeline)
+        optimise_in_place(source, pipeline)
         return module if source.module is module else cast(_Module, source.written())
 
 
-def optimise(source: Source, pipeline: Pipeline, stats: MutableMapping[str, int] | None = None) -> None:
-    """Optimise an open module in place. `stats` gains the number of times that each pattern fired."""
+def optimise_in_place(source: Source, pipeline: Pipeline, stats: MutableMapping[str, int] | None = None) -> None:
+    """`stats` gains the number of times that each pattern fired."""
     from zymase.stablehlo.modules import transform_functions
 
     transform = functools.partial(transform_functions, inlines=pipeline.inlines, drops_symbols=pipeline.drops_symbols)
@@ -52,6 +54,7 @@ def optimise(source: Source, pipeline: Pipeline, stats: MutableMapping[str, int]
 
 
 def inexact_places(values: Sequence[Value]) -> list[int]:
+    """Return the numbers of the values that hold real or complex floats."""
     return [k for k, x in enumerate(values) if x.kind in "fc"]
 
 
@@ -70,8 +73,7 @@ def derivative(function: Block, inputs: Sequence[int], options: Options, *, forw
     outputs, arg_count, result_count = inexact_places(function.results), len(function.args), len(function.results)
     if not (inputs and outputs):
         raise ZymaseError(f"the function has no derivative, as no {'result' if inputs else 'argument'} holds floats")
-    jvp = run_pass("jvp", forward.jvp, options.optimise(function), inputs, outputs)
-    jvp = options.optimise(jvp, has_tangents=True)
+    jvp = optimised_jvp(function, inputs, outputs, options, "forward" if forwards else "reverse")
     first_kept = 0 if with_value else result_count
     if forwards:
         return options.optimise(Block(jvp.args, jvp.ops, jvp.results[first_kept:]))

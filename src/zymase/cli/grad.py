@@ -1,4 +1,4 @@
-"""`zymase grad`."""
+"""`zymase grad`, which writes the derivative of a StableHLO function as a module."""
 
 from __future__ import annotations
 

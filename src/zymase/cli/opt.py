@@ -1,4 +1,4 @@
-"""`zymase opt`."""
+"""`zymase opt`, which optimises a StableHLO module."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from zymase.api.modules import optimise
+from zymase.api.modules import optimise_in_place
 from zymase.cli import files
 from zymase.rewrite import catalogue, pipeline
 from zymase.stablehlo.text import decoded
@@ -36,7 +36,7 @@ def _opt(options: argparse.Namespace) -> None:
     passes = pipeline.parse(decoded(file.read_bytes(), str(file)) if file else options.pipeline)
     fired: dict[str, int] = {}
     with parsed(*files.read_module(options.module)) as source:
-        optimise(source, passes, fired)
+        optimise_in_place(source, passes, fired)
         files.write(options.output, source._replace(form=options.emit or source.form).written())
     if options.stats:
         lines = [f"{count:7}  {name}" for name, count in sorted(fired.items(), key=lambda pair: (-pair[1], pair[0]))]

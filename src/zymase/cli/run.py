@@ -1,4 +1,4 @@
-"""`zymase run`."""
+"""`zymase run`, which runs a function of a StableHLO module on arrays from files."""
 
 from __future__ import annotations
 

@@ -151,6 +151,11 @@ def constant(value: object, dtype: DTypeLike | None = None) -> Constant:
     return _scalars.get(key) or _scalars.setdefault(key, Constant(data))
 
 
+def sizes(x: Value) -> tuple[int, ...]:
+    """Return the shape of a value that is known to have constant extents."""
+    return x.shape  # type: ignore[return-value]
+
+
 def as_value(extent: Extent) -> Value:
     return extent if isinstance(extent, Value) else _index(extent)
 

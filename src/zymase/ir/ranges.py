@@ -7,7 +7,7 @@ or an enclosing branch says about it, until only a constant is left.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from zymase.ir import ops
@@ -41,6 +41,11 @@ class Affine:
 
     def __sub__(self, other: Affine | int) -> Affine:
         return self + other * -1
+
+    def span(self, interval: Callable[[Value], tuple[int, int]]) -> tuple[int, int]:
+        """Return the least and the most that this can be, given the `interval` of each atom."""
+        ends = [sorted(k * end for end in interval(atom)) for atom, k in self.terms.items()]
+        return self.offset + sum(end[0] for end in ends), self.offset + sum(end[1] for end in ends)
 
 
 def _atom(value: Value) -> Affine:
@@ -150,12 +155,8 @@ class Ranges:
             form = a + b if combine is ops.ADD else a - b
         else:
             form = a * b.offset if not b.terms else b * a.offset if not a.terms else _atom(value)
-        tight_low, tight_high = _INT64 if value in form.terms else self._span(form)
+        tight_low, tight_high = _INT64 if value in form.terms else form.span(self.interval)
         return form, (max(low, tight_low, _INT64[0]), min(high, tight_high, _INT64[1]))
-
-    def _span(self, form: Affine) -> tuple[int, int]:
-        ends = [sorted(k * end for end in self.interval(atom)) for atom, k in form.terms.items()]
-        return form.offset + sum(end[0] for end in ends), form.offset + sum(end[1] for end in ends)
 
     def _atom_interval(self, value: Value) -> tuple[int, int]:
         widest = (0, 1) if value.kind == "b" else (int(limits(value.dtype).min), int(limits(value.dtype).max))
@@ -165,24 +166,15 @@ class Ranges:
         match value.op and value.op.definition, inputs:
             case ops.CONVERT, [(low, high)] if widest[0] <= low and high <= widest[1]:
                 return low, high
-            case ops.MAX, [a, b]:
-                return max(a[0], b[0]), max(a[1], b[1])
-            case ops.MIN, [a, b]:
-                return min(a[0], b[0]), min(a[1], b[1])
             case ops.SELECT, [_, a, b]:
                 return min(a[0], b[0]), max(a[1], b[1])
-            case ops.POSITION, [_, (_, extent)]:
-                return 0, max(min(extent, _LARGEST_ARRAY) - 1, 0)
-            case ops.MOD, [_, (low, high)]:
-                return min(low + 1, 0), max(high - 1, 0)
-            case ops.FLOOR_DIV, [(low, high), (least, most)] if least > 0:
-                return min(low // least, low // most), max(high // least, high // most)
             case ops.LENGTH, _:
                 return 0, _LARGEST_ARRAY
-        return widest
+            case definition, _:
+                return interval_of(definition, inputs) or widest
 
     def _not_negative(self, form: Affine) -> bool:
-        if self._span(form)[0] >= 0:
+        if form.span(self.interval)[0] >= 0:
             return True
         self._steps_left -= 1
         if not form.terms or self._steps_left < 0:
@@ -232,6 +224,22 @@ def _integer_inputs(value: Value) -> list[Value]:
     if value.op is None or value.op.regions:
         return []
     return [x for x in value.op.operands if x.kind in "biu" and not x.shape]
+
+
+def interval_of(definition: object, operands: Sequence[tuple[int, int]]) -> tuple[int, int] | None:
+    """Bound the result of an op that never wraps around, from the bounds of its operands."""
+    match definition, operands:
+        case ops.MAX, [a, b]:
+            return max(a[0], b[0]), max(a[1], b[1])
+        case ops.MIN, [a, b]:
+            return min(a[0], b[0]), min(a[1], b[1])
+        case ops.POSITION, [_, (_, extent)]:
+            return 0, max(min(extent, _LARGEST_ARRAY) - 1, 0)
+        case ops.MOD, [_, (low, high)]:
+            return min(low + 1, 0), max(high - 1, 0)
+        case ops.FLOOR_DIV, [(low, high), (least, most)] if least > 0:
+            return min(low // least, low // most), max(high // least, high // most)
+    return None
 
 
 def _combine_intervals(combine: object, a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:

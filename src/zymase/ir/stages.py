@@ -37,7 +37,7 @@ def run_pass(name: str, transform: Callable[..., _Result], *args: Any) -> _Resul
 
 @contextlib.contextmanager
 def _collecting_seldom() -> Iterator[None]:
-    """Passes make many objects that live long. At its usual pace, Python's collector takes up to a third of the time."""
+    """Passes make many objects that live long. At its usual pace, the collector takes up to a third of the time."""
     usual = gc.get_threshold()
     if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:
         yield

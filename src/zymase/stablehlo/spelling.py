@@ -7,9 +7,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_VALUES = re.compile(rf"{_STRING}|%[\w.$-]+")
-_SYMBOLS = re.compile(rf"@{_STRING}|sym_name = {_STRING}|{_STRING}|@[\w.$-]+")
+STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+"""The pattern of a string literal in MLIR."""
+
+_VALUES = re.compile(rf"{STRING}|%[\w.$-]+")
+_SYMBOLS = re.compile(rf"@{STRING}|sym_name = {STRING}|{STRING}|@[\w.$-]+")
 
 
 class Spelling(NamedTuple):

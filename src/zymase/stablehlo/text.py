@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from zymase.errors import ZymaseError
+from zymase.stablehlo.spelling import STRING
 
 # MLIR recurses on each bracket, each alias and each term of an affine map, and overflows the stack at some thousands.
 DEEPEST_BRACKETS = 256
@@ -16,7 +17,7 @@ LONGEST_AFFINE_MAP = 4096
 LARGEST_ALIAS = 10**8
 """In characters beyond those of the text, once the aliases in it are spelled out."""
 
-_STRING = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
+_STRING = STRING.encode()
 _NOT_CODE = re.compile(_STRING + rb"|//[^\n]*|->")
 _QUOTED = re.compile(rb"(@|sym_name\s*=\s*|call_target_name\s*=\s*)?(" + _STRING + rb")(\s*[(=])?")
 _ESCAPED_BYTE = re.compile(rb"\\(?:([89a-fA-F][0-9a-fA-F])|\\)")

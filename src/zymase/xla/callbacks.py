@@ -33,7 +33,9 @@ class Record:
 
     def rewind(self, outgrown_at: Position | None) -> None:
         if self._bytes > _MOST_RECORDED_BYTES:
-            cause = f"this outgrew its room on XLA after over {_MOST_RECORDED_BYTES // 10**6} MB of draws or other effects"
+            cause = (
+                f"this outgrew its room on XLA after over {_MOST_RECORDED_BYTES // 10**6} MB of draws or other effects"
+            )
             raise Unbounded.at(outgrown_at, f"{cause}, which are too many to keep for a second try")
         self._next = 0
 
@@ -43,7 +45,9 @@ class Record:
         if self._next <= len(self._entries):
             recorded, results = self._entries[self._next - 1]
             if recorded != mark:
-                raise Unbounded.at(op.position, "the call outgrew an array, and took another path when it was made again")
+                raise Unbounded.at(
+                    op.position, "the call outgrew an array, and took another path when it was made again"
+                )
             return [padded(x, value.type.static_shape or ()) for x, value in zip(results, op.results, strict=True)]
         results = _results(op, operands)
         self._bytes += _BYTES_OF_AN_ENTRY + sum(x.nbytes for x in results)

@@ -20,10 +20,15 @@ from zymase.ir.stages import run_pass
 from zymase.trace.subfunction import Subfunction
 
 
-def _jvp(function: Block, input_count: int, output_count: int, options: Options, mode: str) -> Block:
-    inputs, outputs = range(len(function.args) - input_count, len(function.args)), range(output_count)
+def optimised_jvp(function: Block, inputs: Sequence[int], outputs: Sequence[int], options: Options, mode: str) -> Block:
     jvp = run_pass("jvp", forward.jvp, options.optimise(function), inputs, outputs, mode)
     return options.optimise(jvp, has_tangents=True)
+
+
+def _jvp(function: Block, input_count: int, output_count: int, options: Options, mode: str) -> Block:
+    """A traced call takes its inputs last, and gives its outputs first."""
+    inputs = range(len(function.args) - input_count, len(function.args))
+    return optimised_jvp(function, inputs, range(output_count), options, mode)
 
 
 def jvp_of(call: Subfunction, options: Options, mode: str = "forward") -> Block:

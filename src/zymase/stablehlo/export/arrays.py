@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import Constant, DType, Op, OpDef, Type, Value, kind_of
+from zymase.ir.core import Constant, DType, Op, OpDef, Type, Value, kind_of, sizes
 from zymase.stablehlo import names
 from zymase.stablehlo.export.text import Tensor
-from zymase.stablehlo.export.writer import Writer, sizes, writes
+from zymase.stablehlo.export.writer import Writer, writes
 
 _COMPARISONS: dict[OpDef, str] = {ops.EQ: "EQ", ops.NE: "NE", ops.LT: "LT", ops.LE: "LE"}
 _CHANGE_TYPE = (ops.IS_FINITE, ops.REAL, ops.IMAG)

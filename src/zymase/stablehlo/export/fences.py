@@ -34,6 +34,7 @@ class _Fencer(Copier):
         self.overwritten = functools.cache(self._overwritten)
 
     def _overwritten(self, op: Op) -> list[Value]:
+        """Return the inputs whose memory an op may write to."""
         if op.definition is ops.IF:
             found = {x for side in op.regions for inner in side.ops for x in self.overwritten(inner)}
             return [x for x in op.captures if x in found]

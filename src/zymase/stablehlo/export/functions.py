@@ -52,6 +52,7 @@ def _modulo(a: Value, b: Value) -> Value:
 
 @spells(ops.POW)
 def _integer_power(base: Value, exponent: Value) -> Value:
+    """Take six bits of the exponent at a time, which is all that XLA reads."""
     exponent, result = build.maximum(exponent, 0), build.full(base.type, 1)
     for _ in range(0, limits(base.dtype).bits, 6):
         result = mul(result, verbatim("stablehlo.power", [base, both(exponent, 63)], [base.type])[0])

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from zymase.ir import ops
 from zymase.ir.core import GROWING, INDEX, Block, Constant, Extent, Op, Type, Value, limits
-from zymase.ir.ranges import Affine, Ranges
+from zymase.ir.ranges import Ranges, interval_of
 
 _MOST_ROUNDS = 8
 _DEEPEST_CONDITION = 8
@@ -162,7 +162,10 @@ class Intervals:
         if all(x.kind in "biu" for x in operands) and (found := self._arithmetic(combine, op)):
             self._narrow(result, found)
         if result.type == Type(INDEX):
-            self._narrow(result, self._span(self._ranges.form(result)).within(self._ranges.interval(result)))
+            self._narrow(
+                result,
+                Interval(*self._ranges.form(result).span(self.__getitem__)).within(self._ranges.interval(result)),
+            )
 
     def _counted(self, op: Op) -> Value | None:
         """Return the run-time length of a vector, if the op counts some of its elements."""
@@ -171,12 +174,13 @@ class Intervals:
         return x.shape[0] if counts and isinstance(x.shape[0], Value) else None
 
     def _arithmetic(self, definition: object, op: Op) -> Interval | None:
-        match definition, [self[x] for x in op.operands]:
+        operands = [self[x] for x in op.operands]
+        if found := interval_of(definition, operands):
+            return Interval(*found)
+        match definition, operands:
             case ops.CONVERT, [x]:
                 return x
             case ops.IOTA, [n]:
-                return Interval(0, max(n.high - 1, 0))
-            case ops.POSITION, [_, n]:
                 return Interval(0, max(n.high - 1, 0))
             case ops.ARGSORT, _:
                 return Interval(0, max(self[op.result.shape[-1]].high - 1, 0))
@@ -186,14 +190,6 @@ class Intervals:
                 return x.times(_MINUS)
             case ops.ABS, [x]:
                 return Interval(0, max(-x.low, x.high))
-            case ops.MAX, [a, b]:
-                return Interval(max(a.low, b.low), max(a.high, b.high))
-            case ops.MIN, [a, b]:
-                return Interval(min(a.low, b.low), min(a.high, b.high))
-            case ops.MOD, [_, b]:
-                return Interval(min(b.low + 1, 0), max(b.high - 1, 0))
-            case ops.FLOOR_DIV, [a, b] if b.low > 0:
-                return Interval(min(a.low // n for n in b), max(a.high // n for n in b))
             case ops.FLOOR_DIV, [a, _]:
                 return Interval(-max(-a.low, a.high), max(-a.low, a.high))
             case ops.REDUCE, [x]:
@@ -239,12 +235,8 @@ class Intervals:
                 slack = self._ranges.form(op.operands[1]) - self._ranges.form(op.operands[0])
                 if (rate := -slack.terms.get(body.args[0], 0)) > 0:
                     rest = slack + self._ranges.form(body.args[0]) * rate - (op.definition is ops.LT)
-                    most = min(most, max(self._span(rest).high // rate + 2, 1))
+                    most = min(most, max(rest.span(self.__getitem__)[1] // rate + 2, 1))
         return most
-
-    def _span(self, form: Affine) -> Interval:
-        ends = [self[atom].times(Interval(k, k)) for atom, k in form.terms.items()]
-        return Interval(*(form.offset + sum(end[side] for end in ends) for side in (0, 1)))
 
     def _change(self, inner: list[Quantity], carried: Quantity, following: Quantity) -> tuple[Interval, list[Interval]]:
         """Return what one trip may add to a carried quantity, and the intervals of what it may put in its place."""

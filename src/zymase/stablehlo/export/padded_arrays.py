@@ -8,12 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from zymase.ir import build, ops, stacks
-from zymase.ir.core import Extent, Op, Type, Value, as_value
+from zymase.ir.core import Extent, Op, Type, Value, as_value, sizes
 from zymase.ir.ops import Span
 from zymase.stablehlo.export.host import InNumPy
 from zymase.stablehlo.export.padded_windows import fitted
 from zymase.stablehlo.export.padding import Padder, pads
-from zymase.stablehlo.export.writer import sizes
 
 
 @pads(ops.IOTA)

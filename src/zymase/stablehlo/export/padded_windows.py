@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zymase.ir import build, ops
-from zymase.ir.core import INDEX, Extent, Op, Value, as_extent, as_value, constant
+from zymase.ir.core import INDEX, Extent, Op, Value, as_extent, as_value, constant, sizes
 from zymase.ir.ops import Padding, Span
 from zymase.stablehlo.export.padding import Padder, pads
-from zymase.stablehlo.export.writer import sizes
 
 
 def fitted(x: Value, shape: Sequence[int]) -> Value:

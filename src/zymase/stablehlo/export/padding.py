@@ -182,8 +182,9 @@ class Padder(Copier):
     def _pad(self, op: Op) -> None:
         """New extents are checked first, as the op may call the host. A new length is known only afterwards."""
         known = {n for x in op.operands for n in x.type.run_time_extents}
-        for n, x in {n: x for x in op.results for n in x.type.run_time_extents if n not in known}.items():
-            self._check_guess(x, n, self[n])
+        owners = {n: x for x in op.results for n in x.type.run_time_extents if n not in known}
+        for n, owner in owners.items():
+            self._check_guess(owner, n, self[n])
         made = RULES[op.definition](self, op)
         self.bind(op.results, [made] if isinstance(made, Value) else made)
         if op.definition in (ops.APPEND, ops.EXTEND):

@@ -19,6 +19,8 @@ class _View(NamedTuple):
 
 
 class Shapes:
+    """Remembers what each view and reshape was made from, so that the next one can start from there."""
+
     def __init__(self, text: Text) -> None:
         self._text = text
         self._views: dict[str, _View] = {}

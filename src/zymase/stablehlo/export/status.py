@@ -72,6 +72,7 @@ class Effects:
 
 
 def calls_host(op: Op) -> bool:
+    """Tell a call of Python from one that has a text of its own."""
     return op.definition is ops.CALL and getattr(op.attrs["callee"], "spelling", None) is None
 
 
@@ -148,6 +149,7 @@ class _Threader(Copier):
         return list(values[:count])
 
     def _loop(self, op: Op, limit: Value, initial: list[Value]) -> Sequence[Value]:
+        """A short `for` runs to its end after a failure. Any other loop is not entered, or ends with that trip."""
         is_counted = op.definition is ops.FOR
         is_short = is_counted and isinstance(limit, Constant) and limit.data <= _MOST_WASTED_TRIPS
         if self.status[0] is not _ZERO and not is_short:

@@ -59,6 +59,8 @@ def quoted(text: str) -> str:
 
 
 class Text:
+    """Collects the lines of the open block. Constants go to a preamble at the top of the function."""
+
     def __init__(self) -> None:
         self._numbers = itertools.count()
         self._spelled: dict[Type, str] = {}

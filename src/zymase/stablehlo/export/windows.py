@@ -12,11 +12,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from zymase.ir import build, builder, ops
-from zymase.ir.core import BOOL, INDEX, Constant, Data, DType, Extent, Op, Type, Value, as_value
+from zymase.ir.core import BOOL, INDEX, Constant, Data, DType, Extent, Op, Type, Value, as_value, sizes
 from zymase.ir.ops import Padding, Span
 from zymase.stablehlo.export.arrays import select
 from zymase.stablehlo.export.text import Tensor, names
-from zymase.stablehlo.export.writer import Writer, sizes, writes
+from zymase.stablehlo.export.writer import Writer, writes
 
 _SPARSEST_MASKED_WRITE = 8
 """A strided write rewrites all that it spans if that is at most this many times its own size; otherwise it scatters."""

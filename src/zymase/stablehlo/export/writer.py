@@ -37,11 +37,6 @@ def spells(definition: OpDef) -> Callable[[expansions.Expansion], expansions.Exp
     return lambda function: SPELLINGS.setdefault(definition, function)
 
 
-def sizes(value: Value) -> tuple[int, ...]:
-    """Return the shape of a value that is known to have constant extents."""
-    return value.shape  # type: ignore[return-value]
-
-
 class Writer:
     """`symbols` maps the names of the module's other ops to their text, and gains those that are needed."""
 

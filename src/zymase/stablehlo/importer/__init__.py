@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from zymase.errors import ZymaseError
 from zymase.ir.core import Block, Type
 from zymase.stablehlo.importer import dynamic
+from zymase.stablehlo.importer.kept import OnXla
 from zymase.stablehlo.importer.reader import Marks, Reader
-from zymase.stablehlo.importer.verbatim import OnXla
 from zymase.stablehlo.source import Source
 
 

@@ -19,8 +19,8 @@ from zymase.ir.builder import Builder, current, function
 from zymase.ir.core import Block, Constant, Effect, Type, Value, constant
 from zymase.stablehlo.importer import rules  # noqa: F401
 from zymase.stablehlo.importer.attributes import Layout, alien, elements, layout_of, leaves, shaped_like, to_python
+from zymase.stablehlo.importer.kept import OnXla, Unknown, captures, isolated, spelling_of
 from zymase.stablehlo.importer.table import RULES, Keep, Rule, Tree, Unreadable
-from zymase.stablehlo.importer.verbatim import OnXla, Unknown, captures, isolated, spelling_of
 from zymase.stablehlo.source import Source, run_passes, walk
 from zymase.stablehlo.spelling import Spelling
 
@@ -48,8 +48,8 @@ class Reader:
         self.symbols = {op.attributes["sym_name"].value: op for op in named}
         self.layout = functools.cache(layout_of)
         self.values: dict[Any, Tree] = {}
-        self.keeps = True
-        self.recursive: str | None = None
+        self.keeps = True  # Whether an op can be kept. Inside a composite's body, none needs to be.
+        self.recursive: str | None = None  # A function that has been found to call itself.
         self._python = functools.cache(to_python)
         self._bodies: dict[object, Block] = {}
         self._sizes: dict[str, int] = {}
@@ -134,6 +134,7 @@ class Reader:
             return self._unknown(op, operands, None)
 
     def _apply(self, rule: Rule | None, op: _Read, operands: Sequence[Tree]) -> list[Tree]:
+        """Emit an op by its rule. With no rule, it is an op of CHLO."""
         if not (rule and rule.structural) and op.layouts and all(0 in type.shape for type in op.types):
             return [build.zeros(type) for type in op.types]
         if rule is None:
@@ -216,6 +217,7 @@ class Reader:
         return [self._unpack(result, x.type) for result, x in zip(results, op.results, strict=True)]
 
     def _boundary(self, type: Any) -> Type:
+        """Return the type of a value that passes whole into or out of the IR. A tuple is then an alien value."""
         layout = self.layout(type)
         return layout if isinstance(layout, Type) else alien(type)
 
@@ -254,6 +256,8 @@ def _is_pure(op: Any) -> bool:
 
 
 class _Read:
+    """The `Read` that rules are given."""
+
     def __init__(self, reader: Reader, mlir: Any, layouts: list[Any]) -> None:
         self.reader, self.mlir, self.name, self.layouts = reader, mlir, mlir.name, layouts
 

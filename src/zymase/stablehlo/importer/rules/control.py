@@ -120,6 +120,7 @@ def _step_of(body: Block, slot: int) -> int:
 
 
 def _count(test: Block, body: Block, initial: Sequence[Value], changing: Sequence[int]) -> _Count | None:
+    """Find the counter of a `while` whose condition only compares that with a bound that does not change."""
     comparison = test.results[0].made_by(ops.LT, ops.LE)
     if comparison is None or any(op.effect > Effect.GUARDED for op in test.ops):
         return None

@@ -15,11 +15,10 @@ import numpy as np
 from zymase.errors import CompilerBug
 from zymase.ir import build, ops, stacks
 from zymase.ir.build import add, conj, convert, div, eq, lt, mul, real, select, sub
-from zymase.ir.core import Type, Value
+from zymase.ir.core import Type, Value, sizes
 from zymase.ir.ops import Span
 from zymase.stablehlo.importer.rules.elementwise import magnitude
 from zymase.stablehlo.importer.rules.matrices import cholesky, triangular_solve
-from zymase.stablehlo.importer.rules.shapes import sizes
 from zymase.stablehlo.importer.table import Read, give_up, reads
 
 _MARKERS = {"Sharding", "LayoutConstraint", "xla.sdy.FuncResultSharding", "annotate_device_placement"}
@@ -60,6 +59,7 @@ def _size(x: Value) -> Value:
 
 
 def _failed(succeeded: Value) -> Value:
+    """Return LAPACK's `info`."""
     return convert(build.invert(succeeded), np.int32)
 
 

@@ -95,7 +95,8 @@ _SPELLED_OUT: dict[tuple[str, str], Callable[..., Value]] = {
     **{("stablehlo.fma", kind): lambda a, b, c: add(mul(a, b), c) for kind in "iufc"},
 }
 
-# The types of eight bits or fewer that NumPy lacks are computed in wider ones, but for these, which would notice.
+# An op on a type of at most eight bits that NumPy lacks is computed in a wider type. These depend on the width, so
+# they are left to XLA.
 _ON_BITS = {
     "stablehlo.popcnt",
     "stablehlo.count_leading_zeros",

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from zymase.ir import build, ops, stacks
-from zymase.ir.core import Block, Extent, Value, as_extent, constant
+from zymase.ir.core import Block, Extent, Value, as_extent, constant, sizes
 from zymase.ir.ops import Axes, Span
 from zymase.stablehlo.importer.regions import combiner_of, on_arrays, promoted
-from zymase.stablehlo.importer.rules.shapes import as_index, clamped, known, sizes
+from zymase.stablehlo.importer.rules.shapes import as_index, clamped, known
 from zymase.stablehlo.importer.table import Read, give_up, reads
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from zymase.errors import ZymaseError
 from zymase.ir import build, ops
-from zymase.ir.core import INDEX, DType, Value, kind_of
+from zymase.ir.core import INDEX, DType, Value, kind_of, sizes
 from zymase.ir.ops import Axes
-from zymase.stablehlo.importer.rules.shapes import known, sizes, spread
+from zymase.stablehlo.importer.rules.shapes import known, spread
 from zymase.stablehlo.importer.rules.windows import sliding_of
 from zymase.stablehlo.importer.table import Read, give_up, reads
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from zymase.ir import build, ops, stacks
 from zymase.ir.copier import inline
-from zymase.ir.core import Block, Value, constant
+from zymase.ir.core import Block, Value, constant, sizes
 from zymase.ir.ops import Axes, Span
 from zymase.stablehlo.importer.regions import combiner_of, on_arrays, promoted
-from zymase.stablehlo.importer.rules.shapes import sizes
 from zymase.stablehlo.importer.table import Read, give_up, reads
 
 

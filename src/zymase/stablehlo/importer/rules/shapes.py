@@ -9,19 +9,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from zymase.ir import build, ops
-from zymase.ir.core import INDEX, Constant, Shape, Value, as_extent, constant, limits
+from zymase.ir.core import INDEX, Constant, Shape, Value, as_extent, constant, limits, sizes
 from zymase.ir.interpreter import evaluate
 from zymase.ir.ops import Axes, Padding, Span
 from zymase.stablehlo.importer.table import Read, give_up, reads
 
 _LONGEST_SHAPE = 64
-
-
-def sizes(x: Value) -> tuple[int, ...]:
-    """Return the shape of an imported value, whose extents are always constants."""
-    shape = x.type.static_shape
-    assert shape is not None
-    return shape
 
 
 def _data(x: Value, depth: int) -> Any:

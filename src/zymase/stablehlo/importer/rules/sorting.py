@@ -8,11 +8,10 @@ import numpy as np
 
 from zymase.ir import build, ops, stacks
 from zymase.ir.analysis import reachable
-from zymase.ir.core import INDEX, Block, Value, constant
+from zymase.ir.core import INDEX, Block, Value, constant, sizes
 from zymase.ir.ops import Span
 from zymase.stablehlo.importer.regions import on_arrays
 from zymase.stablehlo.importer.rules.elementwise import total_order
-from zymase.stablehlo.importer.rules.shapes import sizes
 from zymase.stablehlo.importer.table import Read, reads
 
 

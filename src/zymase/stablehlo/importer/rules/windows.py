@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from zymase.ir import build, ops
-from zymase.ir.core import BOOL, INDEX, Block, Extent, Type, Value, as_value
+from zymase.ir.core import BOOL, INDEX, Block, Extent, Type, Value, as_value, sizes
 from zymase.ir.expansions import over_grid
 from zymase.ir.ops import Axes, Padding, Sliding, Span
 from zymase.stablehlo.importer.regions import on_arrays, promoted
 from zymase.stablehlo.importer.rules.reductions import parts_of, running, starting_from
-from zymase.stablehlo.importer.rules.shapes import sizes
 from zymase.stablehlo.importer.table import Read, reads
 
 _MOST_UNROLLED_POINTS = 8

@@ -1,4 +1,4 @@
-"""Ops that are carried through the IR as they came."""
+"""Ops that are kept: carried through the IR with their own text, to be written back as they came."""
 
 from __future__ import annotations
 
