@@ -75,7 +75,7 @@ class Tapes:
         return {key: self._tapes[id(plan), key] for key in entries}
 
     def _is_fixed(self, extent: Value) -> bool:
-        """Tell whether an extent is valid all through the function. Outside the branch that uses it, it may be negative."""
+        """Tell whether an extent is valid all through the function. Outside its branch, one may be negative."""
         return extent in self._outer_extents or (extent in self._top_level and self._ranges.interval(extent)[0] >= 0)
 
     def under(self, plan: OpPlan) -> Iterator[Tape]:
