@@ -26,11 +26,11 @@ REFUSED: set[object] = set()
 # These packages are slow to import, so their implementations wait until the user's code has imported them.
 _ON_DEMAND = {
     "numpy.random": "draws",
-    "scipy._lib._array_api": "scipy_shims",
-    "scipy.fft": "scipy_fft",
-    "scipy.linalg": "scipy_linalg",
-    "scipy.sparse": "scipy_sparse",
-    "scipy.special": "scipy_special",
+    "scipy._lib._array_api": "scipy.shims",
+    "scipy.fft": "scipy.fft",
+    "scipy.linalg": "scipy.linalg",
+    "scipy.sparse": "scipy.sparse",
+    "scipy.special": "scipy.special",
 }
 
 

@@ -1,5 +1,9 @@
+import math
+
 import numpy as np
 import pytest
+import scipy.fft
+import scipy.special
 
 import zymase as zy
 from tests.support import wave
@@ -44,6 +48,28 @@ def test_what_is_not_supported_is_refused_at_the_users_line(function, message):
     "function",
     [
         lambda x: x.sum(2),
+        lambda x: x.sum([0, 1]),
+        lambda x: x.sum(where=x),
+        lambda x: np.clip(x, 0),
+        lambda x: np.clip(x, 0, 1, min=0),
+        lambda x: np.round(x > 0, 1),
+        lambda x: np.var(x, ddof=1, correction=1),
+        lambda x: np.cov(x, ddof=0.5),
+        lambda x: np.nanmean(x, dtype=int),
+        lambda x: np.quantile(x, [[[0.5]]]),
+        lambda x: np.rollaxis(x, 0, -3),
+        lambda x: np.zeros(3, order="K"),
+        lambda x: np.delete(x, True),
+        lambda x: np.gradient(x > 0),
+        lambda x: np.correlate(x[0, 0], x[0]),
+        lambda x: np.dot(x, x[0], np.zeros(3, complex)),
+        lambda x: np.linalg.outer(x, x),
+        lambda x: np.linalg.lstsq(x / 0, x[:, 0]),
+        lambda x: np.polyfit(x[0], x[1], 3, cov=True),
+        lambda x: np.polynomial.chebyshev.chebval(x, x[x > 9]),
+        lambda x: math.isclose(x[0, 0], 1, rel_tol=-1),
+        lambda x: scipy.fft.fftn(x, axes=(0, 0)),
+        lambda x: scipy.special.log_softmax(x[:, :0], 1),
         lambda x: x[x > 9].max(),
         lambda x: x[x > 9].argmin(),
         lambda x: x.reshape(5, -1),

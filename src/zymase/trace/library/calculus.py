@@ -1,4 +1,4 @@
-"""Differences, integrals and convolutions of sampled values."""
+"""Differences and integrals of sampled values."""
 
 from __future__ import annotations
 
@@ -8,32 +8,22 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build
-from zymase.ir.builder import current
-from zymase.ir.core import BOOL, INDEX, Extent, Type, Value
-from zymase.ir.ops import Span
+from zymase.ir.core import BOOL
 from zymase.trace.context import refuse, require
-from zymase.trace.library.composing import along, fresh, repeated, xp
-from zymase.trace.library.shapes import at_least, broadcast_to, concatenate, move_axis, ravel
+from zymase.trace.library.composing import along, fresh, xp
+from zymase.trace.library.joining import concatenate
+from zymase.trace.library.shapes import broadcast_to, move_axis, ravel
 from zymase.trace.operands import (
     as_array,
     axes_from,
     axis_from,
     dtype_of,
-    index_of,
     is_single,
     result_dtype,
-    value_of,
     with_shape,
 )
 from zymase.trace.table import implements
-from zymase.trace.values import (
-    Array,
-    new_array,
-    python_int,
-)
-
-_TAPS_IN_A_PASS = 12
-_LEAST_CONVOLVED_IN_PASSES = 2048
+from zymase.trace.values import Array, new_array
 
 
 def _end_piece(a: Array, axis: int, piece: Any) -> Any:
@@ -59,13 +49,13 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
 @implements(np.ediff1d)
 def _flat_diff(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
     a = ravel(ary)
-    return concatenate([x for x in (to_begin, a[1:] - a[:-1], to_end) if x is not None], None, dtype=a.dtype)
+    return concatenate([as_array(x) for x in (to_begin, a[1:] - a[:-1], to_end) if x is not None], None, dtype=a.dtype)
 
 
 def _parabola_slope(f: Sequence[Any], before: Any, after: Any, offset: Any) -> Any:
     """Return the slope of the parabola through three points, at `offset` from the middle one."""
-    left, right = (f[1] - f[0]) / before, (f[2] - f[1]) / after
-    return (left * after + right * before + 2 * offset * (right - left)) / (before + after)
+    first, last = (2 * offset - after) / before, (2 * offset + before) / after
+    return (first * f[0] - (first + last) * f[1] + last * f[2]) / (before + after)
 
 
 def _slopes(f: Array, spacing: Any, edge_order: int) -> Any:
@@ -82,7 +72,9 @@ def _slopes(f: Array, spacing: Any, edge_order: int) -> Any:
         with_shape(x.read(), f.extents[:1], "when 1d, distances must match the length of the corresponding dimension")
         gaps = _diff(x).arranged([0, *[None] * (f.ndim - 1)])
         first, second, penultimate, last = gaps[:1], gaps[1:2], gaps[-2:-1], gaps[-1:]
-        inner = _parabola_slope([f[:-2], f[1:-1], f[2:]], gaps[:-1], gaps[1:], 0)
+        # With even gaps the middle point has no weight, and NumPy leaves it out even if it is not finite.
+        middle = xp.where((gaps == first).all() & ~xp.isfinite(f[1:-1]), 0, f[1:-1])
+        inner = _parabola_slope([f[:-2], middle, f[2:]], gaps[:-1], gaps[1:], 0)
     if edge_order == 1:
         start, end = (f[1:2] - f[:1]) / first, (f[-1:] - f[-2:-1]) / last
     else:
@@ -93,6 +85,8 @@ def _slopes(f: Array, spacing: Any, edge_order: int) -> Any:
 
 @implements(np.gradient)
 def _gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    if dtype_of(f) == BOOL:
+        raise TypeError("booleans cannot be subtracted, so they have no gradient")
     f = as_array(f, np.result_type(dtype_of(f), 1.0))
     axes = axes_from(axis, f.ndim)
     spacings = varargs or (1.0,)
@@ -129,69 +123,3 @@ def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np
     corrections = xp.where((wrapped == -half) & (jumps > 0), half, wrapped) - jumps
     result[1:] += xp.where(abs(jumps) < (half if discont is None else discont), 0, corrections).cumsum(0)
     return move_axis(result, 0, axis)
-
-
-# Convolution
-
-
-def _where_all_overlap(a: Value, v: Value, n: int, m: int) -> Value:
-    """Return the valid part of a convolution. Each pass over it adds several shifted copies."""
-
-    def with_taps(first: Extent, count: int, total: Value) -> Value:
-        for k in (build.total(first, offset) for offset in range(count)):
-            part = build.read(a, (Span(build.difference(m - 1, k), n - m + 1, 1),))
-            total = build.add(total, build.mul(part, build.read(v, (Span(k),))))
-        return total
-
-    passes, rest = divmod(m, _TAPS_IN_A_PASS)
-    start = with_taps(m - rest, rest, build.zeros(Type(a.dtype, (n - m + 1,))))
-    return repeated(
-        passes, start, lambda k, total: with_taps(build.total((_TAPS_IN_A_PASS, k)), _TAPS_IN_A_PASS, total)
-    )
-
-
-def _convolved(a: Value, v: Value, start: Extent, size: Extent) -> Value:
-    """Return a stretch of the full convolution, which covers its valid part."""
-    a, v = (v, a) if current().ranges.at_most(a.shape[0], v.shape[0], 1) else (a, v)
-    n, m = a.shape[0], v.shape[0]
-    if not (isinstance(n, int) and isinstance(m, int) and n >= max(4 * m, _LEAST_CONVOLVED_IN_PASSES)):
-        return _shifted_copies(a, v, start, size)
-    ends = (start, build.difference(m - 1, start)), (n, build.total(start, size, -n))
-    head, tail = ([_shifted_copies(a, v, first, count)] if count else [] for first, count in ends)
-    return build.concatenate([*head, _where_all_overlap(a, v, n, m), *tail])
-
-
-def _shifted_copies(a: Value, v: Value, start: Extent, size: Extent) -> Value:
-
-    def step(k: Extent, total: Value) -> Value:
-        shift = build.difference(k, start)
-        low, high = build.greatest(shift, 0), build.least(size, build.total(a.shape[0], shift))
-        count = build.greatest(build.difference(high, low), 0)
-        part = build.read(a, (Span(build.difference(low, shift), count, 1),))
-        return build.accumulate(total, build.mul(part, build.read(v, (Span(k),))), (Span(low, count, 1),))
-
-    return repeated(v.shape[0], build.zeros(Type(a.dtype, (size,))), step)
-
-
-def _convolve(correlating: bool, a: Any, v: Any, mode: str) -> Array:
-    a, v = at_least(1, a), at_least(1, v)
-    if a.ndim > 1 or v.ndim > 1:
-        raise ValueError("object too deep for desired array")
-    (n,), (m,), dtype = a.extents, v.extents, result_dtype(a, v)
-    shorter, longer = build.least(n, m), build.greatest(n, m)
-    require(build.lt(0, shorter), ValueError, "the arrays cannot be empty")
-    overlap = python_int(shorter) - 1
-    # Where the middle falls between two elements, a correlation with a longer kernel rounds the other way.
-    middle = (overlap + (correlating and python_int(n) < python_int(m))) // 2
-    stretches = {"full": (0, overlap), "same": (middle, 0), "valid": (overlap, -overlap)}
-    if mode not in stretches:
-        raise ValueError("mode must be one of 'valid', 'same', or 'full'")
-    start, extra = map(index_of, stretches[mode])
-    wide = INDEX if dtype == BOOL else np.dtype(np.float32) if dtype == np.float16 else dtype
-    kernel = v[::-1].conj() if correlating else v
-    result = _convolved(value_of(a, wide), value_of(kernel, wide), start, build.greatest(build.total(longer, extra), 0))
-    return new_array(build.convert(result, dtype))
-
-
-implements(np.convolve)(lambda a, v, mode="full": _convolve(False, a, v, mode))
-implements(np.correlate)(lambda a, v, mode="valid": _convolve(True, a, v, mode))

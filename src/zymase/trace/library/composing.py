@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import build
-from zymase.ir.core import Extent, Value
-from zymase.trace.operands import plain_layout
+from zymase.ir import build, ops
+from zymase.ir.core import BOOL, INDEX, DType, Extent, Value
+from zymase.trace.context import require
+from zymase.trace.operands import as_array, plain_layout, python_type, value_of
 from zymase.trace.table import dispatch
-from zymase.trace.values import Array, new_array
+from zymase.trace.values import Array, Traced, new_array
 
 _MOST_UNROLLED = 12
+
+UNSET: Any = object()
+"""The default of a parameter for which None has a meaning of its own."""
 
 
 class _TracedNumPy:
@@ -37,6 +41,29 @@ def fresh(result: Any, *sources: Any) -> Any:
 def along(a: Array, axis: int, key: Any) -> Any:
     """Index one axis."""
     return a[(*[slice(None)] * axis, key, ...)]
+
+
+def stand_in(x: Any) -> Any:
+    """Replace a traced value by a plain one of the same type and rank, to ask NumPy or SciPy about."""
+    if not isinstance(x, Traced):
+        return x
+    return np.ones((1,) * x.ndim, x.dtype) if isinstance(x, Array) else (python_type(x) or x.dtype.type)(1)
+
+
+def summing_dtype(dtype: DType) -> DType:
+    """Return the dtype in which to add up products, so that the sum is as NumPy's once it is cast back."""
+    return INDEX if dtype == BOOL else np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def require_finite(x: Any) -> None:
+    require(value_of(np.isfinite(as_array(x))), ValueError, "array must not contain infs or NaNs")
+
+
+def with_slope_of(model: Value, value: Value) -> Value:
+    """Return `value`, which has no derivative of its own, with that of a `model` that is nearly the same."""
+    frozen = build.emit(ops.STOP_GRADIENT, model)
+    nothing = build.sub(frozen, model)
+    return build.sub(value, build.select(build.eq(nothing, 0), nothing, 0))
 
 
 def repeated(count: Extent, first: Value, step: Callable[[Extent, Value], Value]) -> Value:

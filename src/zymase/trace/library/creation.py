@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import Shape, Value, as_value
+from zymase.ir.core import DType, Shape, Value, as_value
 from zymase.trace import layout as layouts
 from zymase.trace.context import refuse, require
+from zymase.trace.library.composing import require_finite
 from zymase.trace.library.indexing import Flat, assigned_value
 from zymase.trace.library.ufuncs import deliver
 from zymase.trace.operands import (
@@ -47,11 +48,18 @@ def optional_dtype(dtype: Any) -> Any:
     return None if dtype is None else checked_dtype(dtype)
 
 
+def _fill_value(x: Any, dtype: DType | None) -> Value:
+    """A Python integer must fit the dtype, but a Python float is cast as an array of floats would be."""
+    return value_of(as_array(x) if python_type(x) is float else x, dtype)
+
+
 @implements(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:
     check_device(device)
+    if layouts.letter(order or "C") not in "CF":
+        raise ValueError("only 'C' or 'F' order is permitted")
     extents = shape_from(shape)
-    return new_array(stretch(value_of(fill_value, optional_dtype(dtype)), extents), _layout(order, extents))
+    return new_array(stretch(_fill_value(fill_value, optional_dtype(dtype)), extents), _layout(order, extents))
 
 
 @implements(np.full_like)
@@ -68,7 +76,7 @@ def full_like(
     check_device(device)
     a = as_array(a)
     extents = a.extents if shape is None else shape_from(shape)
-    value = value_of(fill_value, a.dtype if dtype is None else checked_dtype(dtype))
+    value = _fill_value(fill_value, a.dtype if dtype is None else checked_dtype(dtype))
     return new_array(stretch(value, extents), _layout(order, extents, a))
 
 
@@ -115,7 +123,7 @@ def _asarray(a: Any, dtype: Any = None, order: Any = None, *, device: Any = None
 @implements(np.asarray_chkfinite)
 def _finite_array(a: Any, dtype: Any = None, order: Any = None) -> Array:
     result = _asarray(a, dtype, order)
-    require(value_of(np.isfinite(result)), ValueError, "array must not contain infs or NaNs")
+    require_finite(result)
     return result
 
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import BOOL, INDEX, Extent, Value
+from zymase.ir.core import Extent, Value
 from zymase.trace.context import refuse
+from zymase.trace.library.composing import summing_dtype
 from zymase.trace.library.ufuncs import deliver
 from zymase.trace.operands import as_array, checked_dtype, common_shape, result_dtype, value_of, with_shape
 from zymase.trace.table import implements
@@ -132,6 +133,10 @@ def _contract(terms: list[_Term], output: Labels) -> Value:
     return terms[0].keeping(output).arranged(output)
 
 
+def _sample(x: Array) -> Any:
+    return np.zeros([1 if n == 1 else 2 for n in x.extents], x.dtype)
+
+
 @implements(np.einsum)
 def _einsum(
     *args: Any, out: Any = None, optimize: Any = False, dtype: Any = None, order: Any = "K", casting: Any = "safe"
@@ -148,9 +153,12 @@ def _einsum(
     kind = result_dtype(*arrays, *([] if out is None else [out])) if dtype is None else checked_dtype(dtype)
     if not all(np.can_cast(x.dtype, kind, casting) for x in arrays):
         raise TypeError(f"an operand of einsum could not be cast to {kind!r} according to the rule '{casting}'")
-    wide = INDEX if kind == BOOL else np.float32 if kind == np.float16 else kind
+    wide = summing_dtype(kind)
     terms = []
     for x, labels in zip(arrays, inputs, strict=True):
         distinct = list(dict.fromkeys(labels))
         terms.append(_Term(build.convert(value_of(_view(x, labels, distinct), kind), wide), distinct))
+    if optimize and out is None and not output:
+        # Some versions of NumPy then give an array with no axes.
+        out = ... if isinstance(np.einsum(equation, *map(_sample, arrays), optimize=optimize), np.ndarray) else None
     return deliver(build.convert(_contract(terms, output), kind), out, casting=casting)

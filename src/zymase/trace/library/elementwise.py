@@ -26,7 +26,7 @@ def _op(definition: ops.Elementwise, on_bools: ops.Elementwise | None = None) ->
     return rule
 
 
-def _kinds(default: Rule, **special: Rule) -> Rule:
+def _by_kind(default: Rule, **special: Rule) -> Rule:
     """Choose a rule by the kind of the first operand: each keyword lists kinds by their letters."""
     return lambda *xs: next((rule for kinds, rule in special.items() if xs[0].dtype.kind in kinds), default)(*xs)
 
@@ -131,7 +131,7 @@ def _gcd(a: Value, b: Value) -> Value:
     return build.loop(ops.NO_LIMIT, [constant(True), build.absolute(a), build.absolute(b)], step, ops.WHILE)[1]
 
 
-def _scaled(x: Value, exponent: Value) -> Value:
+def _ldexp(x: Value, exponent: Value) -> Value:
     """Multiply by a power of two, in three steps so that no factor overflows."""
     limit = 3 * (np.finfo(np.float64).maxexp - 2)
     rest, result = build.minimum(build.maximum(convert(exponent, INDEX), -limit), limit), convert(x, np.float64)
@@ -146,9 +146,9 @@ def _fraction_and_exponent(x: Value) -> tuple[Value, Value]:
     is_ordinary = both(lt(0, size), lt(size, np.inf))
     guess = convert(apply(ops.FLOOR, apply(ops.LOG2, select(is_ordinary, size, 1))), INDEX)
     # The logarithm may round across an integer, so the guess is put right by what it gives.
-    rough = _scaled(size, build.neg(guess))
+    rough = _ldexp(size, build.neg(guess))
     exponent = select(is_ordinary, add(guess, add(convert(le(1, rough), INDEX), convert(le(2, rough), INDEX))), 0)
-    return _scaled(x, build.neg(exponent)), convert(exponent, np.intc)
+    return _ldexp(x, build.neg(exponent)), convert(exponent, np.intc)
 
 
 def _fraction_and_whole(x: Value) -> tuple[Value, Value]:
@@ -173,9 +173,9 @@ def _bit_count(x: Value) -> Value:
     return convert(apply(ops.SHIFT_RIGHT, mul(bits, ones // 255), 56), np.uint8)
 
 
-_maximum = _kinds(_op(ops.MAX, ops.OR), c=lambda a, b: select(either(_at_most(b, a), _is_nan(a)), a, b))
-_minimum = _kinds(_op(ops.MIN, ops.AND), c=lambda a, b: select(either(_at_most(a, b), _is_nan(a)), a, b))
-_absolute = _kinds(build.absolute, b=_same, c=_modulus)
+_maximum = _by_kind(_op(ops.MAX, ops.OR), c=lambda a, b: select(either(_at_most(b, a), _is_nan(a)), a, b))
+_minimum = _by_kind(_op(ops.MIN, ops.AND), c=lambda a, b: select(either(_at_most(a, b), _is_nan(a)), a, b))
+_absolute = _by_kind(build.absolute, b=_same, c=_modulus)
 
 _PLAIN = {
     np.subtract: ops.SUB,
@@ -219,21 +219,21 @@ RULES: dict[np.ufunc, Rule] = {
     **{ufunc: _op(definition) for ufunc, definition in _PLAIN.items()},
     np.add: _op(ops.ADD, ops.OR),
     np.multiply: _op(ops.MUL, ops.AND),
-    np.floor_divide: _kinds(_op(ops.FLOOR_DIV), f=_floor_divide),
-    np.remainder: _kinds(_op(ops.MOD), f=_remainder),
-    np.fmod: _kinds(_op(ops.FMOD), iu=_truncated_remainder),
-    np.power: _kinds(build.power, i=_integer_power),
+    np.floor_divide: _by_kind(_op(ops.FLOOR_DIV), f=_floor_divide),
+    np.remainder: _by_kind(_op(ops.MOD), f=_remainder),
+    np.fmod: _by_kind(_op(ops.FMOD), iu=_truncated_remainder),
+    np.power: _by_kind(build.power, i=_integer_power),
     np.positive: _same,
     np.absolute: _absolute,
-    np.sign: _kinds(_op(ops.SIGN), c=_direction),
+    np.sign: _by_kind(_op(ops.SIGN), c=_direction),
     np.conjugate: build.conj,
     np.square: lambda x: mul(x, x),
-    np.reciprocal: _kinds(functools.partial(div, 1), iu=lambda x: select(eq(build.absolute(x), 1), x, 0)),
+    np.reciprocal: _by_kind(functools.partial(div, 1), iu=lambda x: select(eq(build.absolute(x), 1), x, 0)),
     np.exp2: lambda x: build.power(2, x),
-    np.floor: _kinds(_same, f=_op(ops.FLOOR)),
-    np.ceil: _kinds(_same, f=_op(ops.CEIL)),
-    np.trunc: _kinds(_same, f=_op(ops.TRUNC)),
-    np.rint: _kinds(
+    np.floor: _by_kind(_same, f=_op(ops.FLOOR)),
+    np.ceil: _by_kind(_same, f=_op(ops.CEIL)),
+    np.trunc: _by_kind(_same, f=_op(ops.TRUNC)),
+    np.rint: _by_kind(
         _op(ops.ROUND), c=lambda z: apply(ops.COMPLEX, apply(ops.ROUND, real(z)), apply(ops.ROUND, imag(z)))
     ),
     np.maximum: _maximum,
@@ -261,7 +261,7 @@ RULES: dict[np.ufunc, Rule] = {
     np.isinf: _is_inf,
     np.isfinite: lambda x: invert(either(_is_nan(x), _is_inf(x))),
     np.signbit: _sign_bit,
-    np.ldexp: _scaled,
+    np.ldexp: _ldexp,
     np.spacing: _spacing,
     np.bitwise_count: _bit_count,
 }

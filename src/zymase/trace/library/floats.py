@@ -10,14 +10,7 @@ import numpy as np
 
 from zymase.ir import build, ops
 from zymase.trace.library.composing import fresh, xp
-from zymase.trace.operands import (
-    as_array,
-    dtype_of,
-    operand,
-    python_type,
-    result_dtype,
-    truth,
-)
+from zymase.trace.operands import as_array, dtype_of, operand, python_type, result_dtype, truth
 from zymase.trace.table import implements
 
 

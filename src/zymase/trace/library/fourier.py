@@ -11,7 +11,7 @@ import numpy as np
 from zymase.ir import build, ops, stacks
 from zymase.ir.core import Value
 from zymase.trace.library.ufuncs import deliver
-from zymase.trace.operands import as_array, axis_from, is_scalar
+from zymase.trace.operands import as_array, axis_from, check_device, is_scalar
 from zymase.trace.table import Implementation, dispatch, implements
 from zymase.trace.values import Array, python_int
 
@@ -62,7 +62,7 @@ class Transform(NamedTuple):
         if s is not None and len(s) != len(axes):
             raise ValueError("Shape and axes have different lengths.")
         if not axes and not self.real:
-            return a
+            return as_array(a)
         sizes = [None] * len(axes) if s is None else s
         *others, last = [(python_int(x.shape[k]) if n == -1 else n, k) for n, k in zip(sizes, axes, strict=True)]
         steps = [(self, *last), *((Transform(self.inverse), *other) for other in others[::-1])]
@@ -82,7 +82,8 @@ _PLAIN = {
 }
 
 
-def _frequencies(half: bool, n: Any, d: Any = 1.0) -> Any:
+def _frequencies(half: bool, n: Any, d: Any = 1.0, device: Any = None) -> Any:
+    check_device(device)
     if not is_scalar(n) or as_array(n).dtype.kind not in "iu":
         raise ValueError("n should be an integer")
     k = dispatch(np.arange, n // 2 + 1 if half else n)

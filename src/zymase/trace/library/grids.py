@@ -14,11 +14,9 @@ from zymase.trace.concrete import settled
 from zymase.trace.context import refuse, require
 from zymase.trace.library.composing import xp
 from zymase.trace.library.creation import optional_dtype
-from zymase.trace.library.indexing import (
-    count_of,
-    to_integer,
-)
-from zymase.trace.library.shapes import at_least, concatenate, move_axis
+from zymase.trace.library.indexing import count_of, to_integer
+from zymase.trace.library.joining import concatenate
+from zymase.trace.library.shapes import at_least, move_axis
 from zymase.trace.operands import (
     as_array,
     broadcast,
@@ -35,13 +33,7 @@ from zymase.trace.operands import (
     with_shape,
 )
 from zymase.trace.table import implements
-from zymase.trace.values import (
-    Array,
-    Traced,
-    new_array,
-    packed_array,
-    python_int,
-)
+from zymase.trace.values import Array, Traced, new_array, packed_array, python_int
 
 
 @implements(np.arange)
@@ -100,7 +92,9 @@ def _linspace(
     values = move_axis(values, 0, axis)
     if dtype is not None:
         values = (xp.floor(values) if np.dtype(dtype).kind in "iu" else values).astype(dtype)
-    return (values, xp.where(parts > 0, step, np.nan)[()]) if retstep else values
+    if not retstep:
+        return values
+    return values, np.nan if isinstance(parts, int) and parts <= 0 else xp.where(parts > 0, step, np.nan)[()]
 
 
 @implements(np.logspace)

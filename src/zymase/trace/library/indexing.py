@@ -229,6 +229,7 @@ def _positions(item: Array, extents: Shape, axis: int) -> list[Value]:
 
 
 def select(array: Array, key: Any) -> Selection:
+    """Apply a key's slices and integers as a view, and put first the axes that its arrays index."""
     array, items, missing = _spelt_out(array, key)
     fancy = any(isinstance(item, Array) for item in items)
     advanced = [k for k, item in enumerate(items) if fancy and (isinstance(item, Array) or is_scalar(item))]
@@ -236,7 +237,7 @@ def select(array: Array, key: Any) -> Selection:
     positions: list[Value] = []
     indexed: list[int] = []
     others: list[int | None] = []
-    leaps: list[tuple[int, slice, Value]] = []
+    leaps: list[tuple[int, slice, Value]] = []  # The slices whose steps are found at run time.
     skipped = 0
     for place, item in enumerate(items):
         axis, kept = len(spans), sum(bool(span.step) for span in spans)

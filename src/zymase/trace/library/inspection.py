@@ -13,7 +13,7 @@ from zymase.ir import build, ops
 from zymase.ir.core import Shape
 from zymase.trace import layout as layouts
 from zymase.trace.context import refuse
-from zymase.trace.library.composing import xp
+from zymase.trace.library.composing import stand_in, xp
 from zymase.trace.library.shapes import broadcast_to
 from zymase.trace.operands import (
     as_array,
@@ -23,18 +23,11 @@ from zymase.trace.operands import (
     dtype_of,
     holds_traced,
     is_scalar,
-    python_type,
     shape_from,
     with_shape,
 )
 from zymase.trace.table import implements, refused
-from zymase.trace.values import (
-    Array,
-    Traced,
-    Transient,
-    python_int,
-    scalar,
-)
+from zymase.trace.values import Array, Traced, Transient, python_int, scalar
 
 
 def _extents(a: Any) -> Shape:
@@ -82,15 +75,8 @@ def _broadcast_shapes(*args: Any) -> tuple[Any, ...]:
 # Dtypes
 
 
-def _stand_in(x: Any) -> Any:
-    """Replace a traced value by a plain one of the same type."""
-    if not isinstance(x, Traced):
-        return x
-    return np.zeros((), x.dtype) if isinstance(x, Array) else (python_type(x) or x.dtype.type)(0)
-
-
 def _ask_about_types(function: Any, *args: Any, **kwargs: Any) -> Any:
-    return function(*map(_stand_in, args), **{name: _stand_in(value) for name, value in kwargs.items()})
+    return function(*map(stand_in, args), **{name: stand_in(value) for name, value in kwargs.items()})
 
 
 for _function in (np.result_type, np.can_cast, np.common_type, np.finfo, np.iinfo, np.issubdtype):

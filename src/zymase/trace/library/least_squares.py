@@ -10,11 +10,12 @@ from numpy.linalg import LinAlgError
 
 from zymase.ir import build, ops, stacks
 from zymase.ir.core import DType, Value
-from zymase.trace.context import refuse
+from zymase.trace.context import require
+from zymase.trace.library.composing import UNSET
 from zymase.trace.library.linalg import common_dtype, matrices, result, solution, square
 from zymase.trace.operands import as_array, stretch, value_of, with_shape
 from zymase.trace.table import implements
-from zymase.trace.values import array_or_scalar, packed_array, python_int, scalar
+from zymase.trace.values import array_or_scalar, new_array, packed_array, python_int, scalar
 
 
 def _rounding_error(x: Value, dtype: DType | None = None) -> Any:
@@ -26,16 +27,13 @@ def _pseudo_inverse(x: Value, cutoff: Any) -> Value:
     return build.emit(ops.PINV, x, stretch(value_of(cutoff, np.dtype(float)), x.shape[:-2]))
 
 
-_UNSET: Any = object()
-
-
 @implements(np.linalg.pinv)
-def _pinv(a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = _UNSET) -> Any:
-    if rcond is not None and rtol is not _UNSET:
+def _pinv(a: Any, rcond: Any = None, hermitian: Any = False, *, rtol: Any = UNSET) -> Any:
+    if rcond is not None and rtol is not UNSET:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     x = stacks.hermitian(square(matrices(a)), lower=True) if hermitian else matrices(a)
     if rcond is None:
-        rcond = 1e-15 if rtol is _UNSET else _rounding_error(x) if rtol is None else rtol
+        rcond = 1e-15 if rtol is UNSET else _rounding_error(x) if rtol is None else rtol
     return result(_pseudo_inverse(x, rcond))
 
 
@@ -68,6 +66,7 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     sides = with_shape(sides, (m, sides.shape[1]))
     # LAPACK takes a cutoff outside (0, 1) to mean the unit of rounding.
     cutoff = _rounding_error(a, dtype) if rcond is None else np.where((rcond > 0) & (rcond < 1), rcond, 2.0**-53)
+    require(value_of(np.isfinite(packed_array(a))), LinAlgError, "SVD did not converge in Linear Least Squares")
     inverse = _pseudo_inverse(a, cutoff)
     x = build.matmul(inverse, sides)
     # One step of refinement makes the residual as small as a factorisation would leave it.
@@ -83,8 +82,6 @@ def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 @implements(np.polyfit)
 def _polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: Any = None, cov: Any = False) -> Any:
     x, y, count = as_array(x) + 0.0, as_array(y) + 0.0, operator.index(deg) + 1
-    if full or cov:
-        refuse("np.polyfit does not support full= or cov=; use np.linalg.lstsq")
     if count < 1:
         raise ValueError("expected deg >= 0")
     if x.ndim != 1 or y.ndim not in (1, 2) or x.extents == (0,):
@@ -93,5 +90,13 @@ def _polyfit(x: Any, y: Any, deg: Any, rcond: Any = None, full: Any = False, w: 
     powers = np.vander(x, count) * weights[:, None]
     # Columns of one length make the fit far better conditioned.
     lengths = np.sqrt(np.sum(powers * powers, axis=0))
-    fit = _lstsq(powers / lengths, (y.T * weights).T, x.shape[0] * np.finfo(x.dtype).eps if rcond is None else rcond)
-    return (fit[0].T / lengths).T
+    scaled, rcond = powers / lengths, x.shape[0] * np.finfo(x.dtype).eps if rcond is None else rcond
+    fit, residuals, rank, s = _lstsq(scaled, (y.T * weights).T, rcond)
+    fit = (fit.T / lengths).T
+    if full or not cov:
+        return (fit, residuals, rank, s, rcond) if full else fit
+    spread, variance = np.linalg.inv(scaled.T @ scaled) / np.outer(lengths, lengths), 1
+    if cov != "unscaled":
+        require(value_of(x.shape[0] > count), ValueError, "the number of data points must exceed order")
+        variance = new_array(with_shape(residuals.read(), y.extents[1:] or (1,))) / (x.shape[0] - count)
+    return fit, (spread if y.ndim == 1 else spread[..., None]) * variance

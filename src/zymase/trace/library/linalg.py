@@ -15,9 +15,10 @@ from zymase.ir.core import DType, Value
 from zymase.trace import layout as layouts
 from zymase.trace.concrete import known
 from zymase.trace.context import refuse, require
+from zymase.trace.library.composing import xp
 from zymase.trace.operands import as_array, common_shape, stretch, value_of, with_shape
 from zymase.trace.python import pure
-from zymase.trace.table import dispatch, implements
+from zymase.trace.table import implements
 from zymase.trace.values import Array, array_or_scalar
 
 
@@ -220,6 +221,15 @@ def _cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
     return np.cross(x1, x2, axis=axis)
 
 
+@implements(np.linalg.outer)
+def _outer(x1: Any, x2: Any, /) -> Any:
+    if as_array(x1).ndim != 1 or as_array(x2).ndim != 1:
+        raise ValueError("Input arrays must be one-dimensional")
+    return xp.outer(x1, x2)
+
+
+implements(np.linalg.matmul)(lambda x1, x2, /: xp.matmul(x1, x2))
+implements(np.linalg.tensordot)(lambda x1, x2, /, *, axes=2: xp.tensordot(x1, x2, axes))
 implements(np.linalg.diagonal)(lambda x, /, *, offset=0: as_array(x).diagonal(offset, -2, -1))
 implements(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: as_array(x).trace(offset, -2, -1, dtype))
-implements(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: dispatch(np.vecdot, x1, x2, axis=axis))
+implements(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: xp.vecdot(x1, x2, axis=axis))

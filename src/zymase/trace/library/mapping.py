@@ -16,26 +16,12 @@ from zymase.trace.context import refuse, require, trace
 from zymase.trace.flow.numeric_forms import may_be_narrower
 from zymase.trace.library.composing import fresh, xp
 from zymase.trace.library.shapes import move_axis
-from zymase.trace.operands import (
-    as_array,
-    axis_from,
-    dtype_of,
-    index_of,
-    is_single,
-    shape_from,
-    value_of,
-    with_shape,
-)
+from zymase.trace.operands import as_array, axis_from, dtype_of, index_of, is_single, shape_from, value_of, with_shape
 from zymase.trace.python.calls import Traceable, call
 from zymase.trace.python.iteration import Counted, OneShot, collect, for_each
 from zymase.trace.python.optional import usable
 from zymase.trace.table import dispatch, implements
-from zymase.trace.values import (
-    Array,
-    Transient,
-    new_array,
-    python_int,
-)
+from zymase.trace.values import Transient, new_array, python_int
 from zymase.trace.views import unravelled
 
 
@@ -90,7 +76,7 @@ def _enumerate(arr: Any) -> Any:
 @implements(np.piecewise)
 def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
     x, functions = as_array(x), list(funclist)
-    is_one = is_single(condlist) or (x.ndim and isinstance(condlist, Array) and condlist.ndim == 1)
+    is_one = is_single(condlist) or (x.ndim and is_single(condlist[0]))
     conditions = [as_array(c, BOOL) for c in ([condlist] if is_one else condlist)]
     if len(functions) == len(conditions) + 1:
         conditions.append(as_array(~functools.reduce(operator.or_, conditions)))

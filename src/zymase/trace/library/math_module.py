@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import INDEX, as_value
-from zymase.trace.context import require
+from zymase.ir.core import INDEX, Type, as_value
+from zymase.trace import host
+from zymase.trace.context import require, trace
+from zymase.trace.library.composing import with_slope_of, xp
 from zymase.trace.library.indexing import to_integer
 from zymase.trace.operands import dtype_of, index_of, is_scalar, value_of
 from zymase.trace.python import pure
-from zymase.trace.python.iteration import items_of
+from zymase.trace.python.iteration import collect, items_of
 from zymase.trace.table import FUNCTIONS, dispatch, implements
 from zymase.trace.values import Array, Scalar, Traced, python_int, scalar
 
@@ -109,6 +111,11 @@ for _function, _ufunc in ((math.floor, np.floor), (math.ceil, np.ceil), (math.tr
 @implements(math.isclose)
 def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     x, y = as_float(a), as_float(b)
+    require(
+        value_of(~np.logical_or(as_float(rel_tol) < 0, as_float(abs_tol) < 0)),
+        ValueError,
+        "tolerances must be non-negative",
+    )
     near = np.abs(x - y) <= np.maximum(rel_tol * np.maximum(abs(x), abs(y)), abs_tol)
     return scalar(value_of((x == y) | (near & np.isfinite(x) & np.isfinite(y))), python=True)
 
@@ -133,11 +140,23 @@ def _distance(p: Any, q: Any, /) -> Any:
     return _hypot(*(as_float(a) - as_float(b) for a, b in zip(items_of(p), items_of(q), strict=True)))
 
 
+@implements(math.fsum)
+def _exact_sum(seq: Any, /) -> Any:
+    """Python adds the numbers without rounding. The derivative is that of a plain sum."""
+    terms = xp.array(seq if isinstance(seq, Array) else collect(trace().site("fsum"), seq), _FLOAT)
+    if terms.ndim != 1:
+        raise TypeError("only a real number can be converted to a Python float")
+    (exact,) = host.call(_fsum, (terms,), {}, [Type(_FLOAT)], in_steps=True)
+    return scalar(with_slope_of(build.reduce(ops.ADD, terms.read()), exact), python=True)
+
+
+def _fsum(terms: Any) -> tuple[Any]:
+    return (np.array(math.fsum(terms)),)
+
+
 @implements(math.modf)
 def _modf(x: Any, /) -> tuple[Any, Any]:
-    x = as_float(x)
-    whole = np.trunc(x)
-    fraction = np.copysign(np.where(np.isinf(x), 0, x - whole), x)
+    fraction, whole = np.modf(as_float(x))
     return scalar(value_of(fraction), python=True), scalar(value_of(whole), python=True)
 
 
@@ -172,8 +191,14 @@ def _on_complex(name: str, z: Any, /) -> Any:
     return scalar(value_of(result), python=True)
 
 
-for _name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "phase"):
+for _name in ("exp", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "phase"):
     implements(getattr(cmath, _name))(functools.partial(_on_complex, _name))
+
+
+@implements(cmath.log)
+def _complex_log(z: Any, base: Any = None, /) -> Any:
+    return _on_complex("log", z) if base is None else _on_complex("log", z) / _on_complex("log", base)
+
 
 implements(cmath.polar)(lambda z, /: (_hypot(z.real, z.imag), _on_complex("phase", z)))
 implements(cmath.rect)(lambda r, phi, /: as_float(r) * _on_complex("exp", 1j * as_float(phi)))

@@ -1,4 +1,4 @@
-"""Weighted means, covariances, and the reductions that skip NaN."""
+"""Means, variances and covariances."""
 
 from __future__ import annotations
 
@@ -8,27 +8,76 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir.core import DType, Extent
+from zymase.ir import build, ops
+from zymase.ir.core import BOOL, DType, Extent
 from zymase.trace.context import require
 from zymase.trace.library.composing import xp
-from zymase.trace.library.reductions import root_of
-from zymase.trace.library.shapes import at_least, concatenate
+from zymase.trace.library.joining import concatenate
+from zymase.trace.library.reductions import reduced_axes, total
+from zymase.trace.library.shapes import at_least
 from zymase.trace.library.ufuncs import deliver
-from zymase.trace.operands import (
-    as_array,
-    axes_from,
-    checked_dtype,
-    dtype_of,
-    stretch,
-    value_of,
-    with_shape,
-)
-from zymase.trace.table import FUNCTIONS, dispatch, implements
-from zymase.trace.values import (
-    Array,
-    array_or_scalar,
-    new_array,
-)
+from zymase.trace.operands import as_array, axes_from, checked_dtype, dtype_of, stretch, value_of, with_shape
+from zymase.trace.table import implements
+from zymase.trace.values import Array, array_or_scalar, new_array, python_int
+
+
+def _count(a: Array, axis: Any, keepdims: Any, where: Any) -> Any:
+    if where is True:
+        return python_int(build.product(a.extents[k] for k in reduced_axes(a, axis)))
+    return total(np.broadcast_to(as_array(where, BOOL), a.shape), axis, keepdims=keepdims)
+
+
+def _divided(amount: Any, count: Any, dtype: DType, out: Any) -> Any:
+    quotient = np.divide(amount, as_array(count, ops.real_dtype(np.result_type(amount.dtype, np.float32))))
+    return deliver(value_of(quotient, dtype), out, layout=getattr(quotient, "layout", None), casting="unsafe")
+
+
+@implements(np.mean, method="mean")
+def _mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
+    a = as_array(a)
+    kind = checked_dtype(dtype or (a.dtype if a.dtype.kind in "fc" else float))
+    amount = total(a, axis, np.float32 if kind == np.float16 and not dtype else kind, keepdims=keepdims, where=where)
+    return _divided(amount, _count(a, axis, keepdims, where), kind, out)
+
+
+@implements(np.var, method="var")
+def _var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> Any:
+    if correction is not None and not (isinstance(ddof, int) and ddof == 0):
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    a = as_array(a)
+    gap = as_array(a - (_mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean))
+    squares = gap.real * gap.real + gap.imag * gap.imag if gap.dtype.kind == "c" else gap * gap
+    amount = total(squares, axis, dtype, keepdims=keepdims, where=where)
+    freedom = np.maximum(_count(a, axis, keepdims, where) - (ddof if correction is None else correction), 0)
+    return _divided(amount, freedom, amount.dtype, out)
+
+
+def root_of(variance: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a standard deviation, with the keywords of a variance."""
+
+    @functools.wraps(variance)
+    def deviation(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **kwargs: Any) -> Any:
+        squared = as_array(variance(a, axis, dtype, None, *args, **kwargs))
+        root = np.where(squared == 0, 0, np.sqrt(squared))  # As for a norm, the derivative at zero is zero.
+        return deliver(value_of(root, squared.dtype), out, layout=squared.layout)
+
+    return deviation
+
+
+implements(np.std, method="std")(root_of(_var))
 
 
 @implements(np.ptp)
@@ -37,7 +86,11 @@ def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> An
 
 
 def _weights_for(a: Array, weights: Array, axis: Any) -> Any:
-    if weights.ndim == a.ndim:
+    # Weights of the same rank that do not fit may still lie along `axis`, in the order that it names.
+    differs = any(
+        isinstance(m, int) and isinstance(n, int) and m != n for m, n in zip(a.extents, weights.extents, strict=False)
+    )
+    if weights.ndim == a.ndim and not differs:
         return new_array(with_shape(weights.read(), a.extents))
     if axis is None:
         raise TypeError("Axis must be specified when shapes of a and weights differ.")
@@ -52,14 +105,14 @@ def _weights_for(a: Array, weights: Array, axis: Any) -> Any:
 def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False) -> Any:
     a = as_array(a)
     if weights is None:
-        mean, total = a.mean(axis, keepdims=keepdims), xp.size(a, axis)
+        mean, weight = a.mean(axis, keepdims=keepdims), xp.size(a, axis)
     else:
         weights = _weights_for(a, as_array(weights), axis)
         dtype = np.result_type(a.dtype, weights.dtype, *[float] * (a.dtype.kind in "biu"))
-        total = weights.sum(axis, dtype, keepdims=keepdims)
-        require(value_of(total != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")
-        mean = xp.multiply(a, weights, dtype=dtype).sum(axis, keepdims=keepdims) / total
-    return (mean, array_or_scalar(stretch(value_of(total, mean.dtype), as_array(mean).extents))) if returned else mean
+        weight = weights.sum(axis, dtype, keepdims=keepdims)
+        require(value_of(weight != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")
+        mean = xp.multiply(a, weights, dtype=dtype).sum(axis, keepdims=keepdims) / weight
+    return (mean, array_or_scalar(stretch(value_of(weight, mean.dtype), as_array(mean).extents))) if returned else mean
 
 
 def _observations(x: Any, dtype: DType, *, in_columns: bool) -> Array:
@@ -97,6 +150,7 @@ def _cov(
     turned = [not rowvar, not rowvar and given[-1].extents[:1] != (1,)]
     x = concatenate([_observations(part, dtype, in_columns=turn) for part, turn in zip(given, turned, strict=False)])
     ddof = int(not bias) if ddof is None else ddof
+    require(value_of(ddof % 1 == 0), ValueError, "ddof must be integer")
     frequency, trust = (
         1.0 if w is None else _sample_weights(w, x.extents[1], whole=w is fweights) for w in (fweights, aweights)
     )
@@ -122,88 +176,3 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) 
     for part in (c.real, c.imag) if c.dtype.kind == "c" else (c,):
         part[...] = xp.where(abs(part) > 1, xp.sign(part), part)
     return c
-
-
-# Skipping NaN
-
-
-def _without_nan(a: Any, fill: Any) -> Any:
-    a = as_array(a)
-    return xp.where(a != a, fill, a) if a.dtype.kind in "fc" else a
-
-
-def _with_fill(function: Any, fill: int) -> Callable[..., Any]:
-    @functools.wraps(FUNCTIONS[function])
-    def skipping(a: Any, *args: Any, **kwargs: Any) -> Any:
-        return dispatch(function, _without_nan(a, fill), *args, **kwargs)
-
-    return skipping
-
-
-implements(np.nansum)(_with_fill(np.sum, 0))
-implements(np.nanprod)(_with_fill(np.prod, 1))
-implements(np.nancumsum)(_with_fill(np.cumsum, 0))
-implements(np.nancumprod)(_with_fill(np.cumprod, 1))
-
-
-def _nan_extremum(
-    ufunc: Any,
-    loser: float,
-    a: Any,
-    axis: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
-    a = as_array(a)
-    best = ufunc.reduce(_without_nan(a, loser), axis, keepdims=keepdims, initial=initial, where=where)
-    if a.dtype.kind in "fc" and initial is None:
-        best = xp.where((a == a).any(axis, keepdims=keepdims), best, np.nan)
-    return deliver(value_of(best), out, casting="unsafe")
-
-
-def _nan_position(
-    position_of: Any, loser: float, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
-) -> Any:
-    a = as_array(a)
-    require(value_of((a == a).any(axis)), ValueError, "All-NaN slice encountered")
-    return position_of(_without_nan(a, loser), axis, out, keepdims=keepdims)
-
-
-implements(np.nanmax)(functools.partial(_nan_extremum, np.maximum, -np.inf))
-implements(np.nanmin)(functools.partial(_nan_extremum, np.minimum, np.inf))
-implements(np.nanargmax)(functools.partial(_nan_position, xp.argmax, -np.inf))
-implements(np.nanargmin)(functools.partial(_nan_position, xp.argmin, np.inf))
-
-
-@implements(np.nanmean)
-def _nanmean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
-) -> Any:
-    a = as_array(a)
-    return a.mean(axis, dtype, out, keepdims, where=(a == a) & where)
-
-
-@implements(np.nanvar)
-def _nanvar(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
-) -> Any:
-    a, ddof = as_array(a), ddof if correction is None else correction
-    counted = (a == a) & where
-    variance = _without_nan(a, 0).var(axis, dtype, None, ddof, keepdims, where=counted, mean=mean)
-    if a.dtype.kind in "fc":
-        variance = xp.where(counted.sum(axis, keepdims=keepdims) > ddof, variance, np.nan)
-    return deliver(value_of(variance), out, casting="unsafe")
-
-
-implements(np.nanstd)(root_of(_nanvar))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import ops
+from zymase.trace.library.composing import xp
 from zymase.trace.operands import as_array, axes_from
 from zymase.trace.table import implements
 from zymase.trace.values import Array, Traced
@@ -50,6 +51,8 @@ def _matrix_norm(x: Any, order: Any, axes: tuple[int, ...], keepdims: Any) -> An
 
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    if isinstance(axis, list):
+        raise TypeError("'axis' must be None, an integer or a tuple of integers")
     x = _inexact(x)
     axes = axes_from(axis, x.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
@@ -68,16 +71,30 @@ def _any_vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord:
 implements(np.linalg.matrix_norm)(lambda x, /, *, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims))
 
 
+def _cond_takes_nan() -> bool:
+    """Some versions of NumPy raise where the singular values of a matrix with NaN are needed."""
+    try:
+        np.linalg.cond(np.full((1, 1), np.nan))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 @implements(np.linalg.cond)
 def _cond(x: Any, p: Any = None) -> Any:
     x = _inexact(x)
     if x.ndim > 1 and 0 in x.extents[-2:]:
         raise np.linalg.LinAlgError("cond is not defined on empty arrays")
+    has_nan, identity = np.isnan(x).any(axis=(-2, -1)), xp.eye(*x.shape[-2:], dtype=x.dtype)
+    if p is None or p in (2, -2, "nuc"):
+        # The SVD would raise. A matrix of zeros gives NaN in its place.
+        unfit = ~np.isfinite(x).all(axis=(-2, -1)) & (_cond_takes_nan() | ~has_nan)
+        x = np.where(as_array(unfit)[..., None, None], 0, x)
     if p is None or p in (2, -2):
         s = np.linalg.svdvals(x)
         ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         singular = np.linalg.slogdet(x).sign == 0
-        inverse = np.linalg.inv(np.where(as_array(singular)[..., None, None], np.eye(x.shape[-1], dtype=x.dtype), x))
+        inverse = np.linalg.inv(np.where(as_array(singular)[..., None, None], identity, x))
         ratio = np.where(singular, np.nan, norm(x, p, (-2, -1)) * norm(inverse, p, (-2, -1)))
-    return np.where(np.isnan(ratio) & ~np.isnan(x).any(axis=(-2, -1)), np.inf, ratio)[()]
+    return np.where(has_nan, np.nan, np.where(np.isnan(ratio), np.inf, ratio))[()]

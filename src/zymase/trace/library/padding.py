@@ -10,28 +10,15 @@ import numpy as np
 
 from zymase.ir import build
 from zymase.ir.builder import current
-from zymase.ir.core import Extent
+from zymase.ir.core import DType, Extent
 from zymase.ir.ops import Span
 from zymase.trace.context import refuse, require
 from zymase.trace.library.composing import fresh, xp
-from zymase.trace.library.indexing import (
-    assigned_value,
-)
+from zymase.trace.library.indexing import assigned_value
 from zymase.trace.library.shapes import move_axis
-from zymase.trace.operands import (
-    as_array,
-    axis_from,
-    is_single,
-    one_or_many,
-    shape_from,
-    stretch,
-)
+from zymase.trace.operands import as_array, axis_from, is_single, one_or_many, shape_from, stretch
 from zymase.trace.table import implements
-from zymase.trace.values import (
-    Array,
-    new_array,
-    python_int,
-)
+from zymase.trace.values import Array, new_array, python_int
 
 Side = Callable[..., Any]
 """Makes the padding of the first axis from the array, the width, the side (0 for before) and the mode's option."""
@@ -46,6 +33,11 @@ def _pairs(x: Any, rank: int) -> list[tuple[Any, Any]]:
     if len(rows) not in (1, rank) or any(len(row) not in (1, 2) for row in rows):
         raise ValueError(f"np.pad needs one or two numbers, for all axes or for each of {rank}")
     return [(row[0], row[-1]) for row in rows] * (1 if len(rows) == rank else rank)
+
+
+def _constant(value: Any, dtype: DType) -> Any:
+    """NumPy makes the value a NumPy scalar first, and a negative one of those wraps around in an unsigned array."""
+    return as_array(value)[()] if dtype.kind == "u" else value
 
 
 def _edge(a: Array, width: Extent, side: int) -> Any:
@@ -87,7 +79,7 @@ def _mirrored(skipped: int, a: Array, width: Extent, side: int, reflect_type: st
 
 # For each mode: how to make a side, and the name and default of its option.
 _MODES: dict[str, tuple[Side, dict[str, Any]]] = {
-    "constant": (lambda a, width, side, value: value, {"constant_values": 0}),
+    "constant": (lambda a, width, side, value: _constant(value, a.dtype), {"constant_values": 0}),
     "empty": (lambda a, width, side: 0, {}),
     "edge": (_edge, {}),
     "linear_ramp": (_ramp, {"end_values": 0}),

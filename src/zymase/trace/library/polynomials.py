@@ -11,23 +11,12 @@ import numpy as np
 
 from zymase.ir import build
 from zymase.ir.core import Extent, Type, Value
-from zymase.trace.context import refuse
+from zymase.trace.context import refuse, require
 from zymase.trace.library.composing import repeated, xp
 from zymase.trace.library.shapes import at_least, broadcast_to
-from zymase.trace.operands import (
-    as_array,
-    common_shape,
-    dtype_of,
-    result_dtype,
-    value_of,
-)
+from zymase.trace.operands import as_array, common_shape, dtype_of, result_dtype, stretch, value_of
 from zymase.trace.table import implements
-from zymase.trace.values import (
-    Array,
-    array_or_scalar,
-    new_array,
-    python_int,
-)
+from zymase.trace.values import Array, array_or_scalar, new_array, python_int
 
 
 def _coefficients(p: Any) -> Array:
@@ -47,26 +36,35 @@ def _polyval(p: Any, x: Any) -> Any:
     return array_or_scalar(repeated(p.extents[0], first, step))
 
 
+def _series_and_points(x: Any, c: Any) -> tuple[Array, Array]:
+    """Give the coefficients of `np.polynomial`, which run along the first axis, an axis for each one of `x`."""
+    c = at_least(1, as_array(c, np.result_type(dtype_of(c), 1.0)))
+    require(build.lt(0, c.extents[0]), IndexError, "a series needs at least one coefficient")
+    x = as_array(x, result_dtype(x, c))
+    return c.arranged([*range(c.ndim), *[None] * x.ndim]), x
+
+
 @implements(np.polynomial.polynomial.polyval)
 def _ascending_polyval(x: Any, c: Any) -> Any:
-    c = at_least(1, as_array(c, np.result_type(dtype_of(c), 1.0)))
-    x = as_array(x, result_dtype(x, c))
-    return _polyval(c[::-1].arranged([*range(c.ndim), *[None] * x.ndim]), x)
+    c, x = _series_and_points(x, c)
+    return _polyval(c[::-1], x)
 
 
 def _series(recurrence: Callable[[Any, Any], tuple[Any, Any]], x: Any, c: Any) -> Any:
     """Sum a series of orthogonal polynomials. `recurrence` gives the factors of the last two in the next."""
-    c = at_least(1, as_array(c, np.result_type(dtype_of(c), 1.0)))
-    x = as_array(x, result_dtype(x, c))
-    c, count = c.arranged([*range(c.ndim), *[None] * x.ndim]), c.shape[0]
+    c, x = _series_and_points(x, c)
 
     def step(done: Value, later: Value, latest: Value) -> list[Value]:
-        k = count - 1 - python_int(done)
+        k = c.shape[0] - 2 - python_int(done)
         total = c[k] + recurrence(k, x)[0] * new_array(later) + recurrence(k + 1, x)[1] * new_array(latest)
         return [value_of(total, x.dtype), later]
 
-    zeros = build.zeros(Type(x.dtype, common_shape(c.extents[1:], x.extents)))
-    return array_or_scalar(build.loop(c.extents[0], [zeros, zeros], step)[0])
+    shape = common_shape(c.extents[1:], x.extents)
+    start = [
+        stretch(value_of(c[-1] + 0 * x if c.extents[0] == 1 else c[-1], x.dtype), shape),
+        build.zeros(Type(x.dtype, shape)),
+    ]
+    return array_or_scalar(build.loop(build.total(c.extents[0], -1), start, step)[0])
 
 
 for _function, _recurrence in {
@@ -83,6 +81,7 @@ for _function, _recurrence in {
 def _polymul(a1: Any, a2: Any) -> Any:
     def trimmed(p: Array) -> Any:
         """NumPy drops the leading zeros, but keeps one coefficient."""
+        p = xp.zeros(1, p.dtype) if p.extents == (0,) else p
         return p[xp.arange(p.shape[0]).min(where=p != 0, initial=p.shape[0] - 1) :]
 
     return xp.convolve(*(trimmed(_coefficients(at_least(1, a))) for a in (a1, a2)))
@@ -101,7 +100,7 @@ def _polyder(p: Any, m: int = 1) -> Any:
 @implements(np.polyint)
 def _polyint(p: Any, m: int = 1, k: Any = None) -> Any:
     p = _coefficients(p)
-    for constant in broadcast_to(0.0 if k is None else k, m):
+    for constant in broadcast_to(0.0 if k is None else at_least(1, k)[:m], m):
         p = xp.append(p / xp.arange(p.shape[0], 0, -1), constant)
     return p
 

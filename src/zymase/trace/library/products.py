@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import BOOL, INDEX, Value
+from zymase.ir.core import Value
 from zymase.trace import layout as layouts
-from zymase.trace.library.shapes import diagonal, expand_dims, move_axis, ravel
+from zymase.trace.library.composing import summing_dtype
+from zymase.trace.library.diagonals import diagonal
+from zymase.trace.library.shapes import expand_dims, move_axis, ravel
 from zymase.trace.library.ufuncs import deliver, loop_dtypes
 from zymase.trace.operands import (
     as_array,
@@ -41,10 +43,8 @@ def multiply_stacks(a: Value, b: Value) -> Value:
     if isinstance(b.shape[-2], int):
         a = with_shape(a, (*a.shape[:-1], b.shape[-2]))
     b = with_shape(b, (*b.shape[:-2], a.shape[-1], b.shape[-1]))
-    if a.dtype in (BOOL, np.float16):
-        wide = INDEX if a.dtype == BOOL else np.float32
-        return build.convert(build.matmul(build.convert(a, wide), build.convert(b, wide)), a.dtype)
-    return build.matmul(a, b)
+    wide = summing_dtype(a.dtype)
+    return build.convert(build.matmul(build.convert(a, wide), build.convert(b, wide)), a.dtype)
 
 
 def contract(a: Value, b: Value, a_axes: Sequence[int], b_axes: Sequence[int]) -> Value:
@@ -53,7 +53,7 @@ def contract(a: Value, b: Value, a_axes: Sequence[int], b_axes: Sequence[int]) -
     a, b = build.transpose(a, [*a_free, *a_axes]), build.transpose(b, [*b_axes, *b_free])
     rows, inner, columns = a.shape[: len(a_free)], a.shape[len(a_free) :], b.shape[len(b_axes) :]
     b = with_shape(b, inner + columns)
-    if not (rows or columns) and a.dtype not in (BOOL, np.float16):
+    if not (rows or columns) and a.dtype == summing_dtype(a.dtype):
         return build.reduce(ops.ADD, build.mul(a, b))
     m, k, n = map(build.product, (rows, inner, columns))
     return build.reshape(multiply_stacks(build.reshape(a, (m, k)), build.reshape(b, (k, n))), rows + columns)
@@ -63,7 +63,7 @@ def _deliver(result: Value, out: Any = None) -> Any:
     return deliver(result, out, layout=layouts.packed(result.shape))
 
 
-@implements(np.matmul, np.linalg.matmul)
+@implements(np.matmul)
 def _matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
     x1, x2 = as_array(x1), as_array(x2)
     a, b = map(value_of, (x1, x2), loop_dtypes(np.matmul, [x1, x2], dtype, casting))
@@ -101,6 +101,8 @@ def _vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Any:
 @implements(np.dot, method="dot")
 def _dot(a: Any, b: Any, out: Any = None) -> Any:
     x, y = _promoted(a, b)
+    if isinstance(out, Array) and x.rank and y.rank and (out.dtype, out.ndim) != (x.dtype, x.rank + y.rank - 2):
+        raise ValueError("output array is not acceptable: it must have the dtype and the dimensions of the result")
     if not (x.rank and y.rank):
         return deliver(value_of(as_array(a) * as_array(b)), out)
     return _deliver(contract(x, y, [x.rank - 1], [max(y.rank - 2, 0)]), out)
@@ -117,7 +119,7 @@ def _vdot(a: Any, b: Any, /) -> Any:
     return _dot(ravel(a).conj(), ravel(b))
 
 
-@implements(np.tensordot, np.linalg.tensordot)
+@implements(np.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     x, y = _promoted(a, b)
     left, right = (list(range(-int(axes), 0)), list(range(int(axes)))) if is_scalar(axes) else axes
@@ -127,7 +129,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return as_array(_deliver(contract(x, y, left, right)))
 
 
-@implements(np.outer, np.linalg.outer)
+@implements(np.outer)
 def _outer(a: Any, b: Any, out: Any = None) -> Any:
     return np.multiply(ravel(a)[:, None], ravel(b), out=out)
 

@@ -96,6 +96,8 @@ def _quantile(
     like_q = kind(0) if (kind := python_type(q)) else np.zeros((), dtype_of(q))
     dtype = function(np.ones(1, samples.original.dtype), like_q, method=method).dtype
     q = as_array(q, np.dtype(float)) / whole
+    if q.ndim > 2:
+        raise ValueError("q must be a scalar or 1d")
     require(value_of((q >= 0) & (q <= 1)), ValueError, f"{name}s must be in the range [0, {whole}]")
     if not name.startswith("nan"):
         require(value_of(samples.count > 0), IndexError, f"an empty array has no {name}")

@@ -16,17 +16,16 @@ from zymase.ir.ops import Span
 from zymase.trace import layout as layouts
 from zymase.trace.context import Refusal, refuse, require
 from zymase.trace.library.composing import along, fresh, xp
-from zymase.trace.library.indexing import (
-    cycled,
-    index_array,
-)
-from zymase.trace.library.shapes import at_least, broadcast_to, concatenate, move_axis, ravel
+from zymase.trace.library.indexing import cycled, index_array, to_integer
+from zymase.trace.library.joining import concatenate
+from zymase.trace.library.shapes import at_least, broadcast_to, merged, move_axis, ravel, with_axis
 from zymase.trace.lists import rows_of
 from zymase.trace.operands import (
     as_array,
     axes_from,
     axis_from,
     common_shape,
+    dtype_of,
     index_of,
     is_single,
     items_in,
@@ -36,12 +35,7 @@ from zymase.trace.operands import (
     value_of,
 )
 from zymase.trace.table import implements
-from zymase.trace.values import (
-    Array,
-    new_array,
-    packed_array,
-    python_int,
-)
+from zymase.trace.values import Array, new_array, packed_array, python_int
 from zymase.trace.views import unit_moves
 
 # Views
@@ -144,6 +138,11 @@ def _as_strided(x: Any, shape: Any = None, strides: Any = None, subok: bool = Fa
 # Copies
 
 
+def _whole(number: Any) -> Any:
+    """A few functions take a float for a count, and drop its fraction."""
+    return to_integer(number) if dtype_of(number).kind == "f" else number
+
+
 def _rolled(value: Value, axis: int, shift: Extent) -> Value:
     size = value.shape[axis]
     moved = as_extent(build.apply(ops.MOD, as_value(shift), as_value(size)))
@@ -161,14 +160,8 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Array:
         return packed_array(build.reshape(_roll(ravel(a), shift, 0).read(), a.extents))
     shifts, axes, value = one_or_many(shift), one_or_many(axis), a.read()
     for i, j in np.broadcast(range(len(shifts)), range(len(axes))):
-        value = _rolled(value, axis_from(axes[j], a.ndim), index_of(shifts[i]))
+        value = _rolled(value, axis_from(axes[j], a.ndim), index_of(_whole(shifts[i])))
     return new_array(value, xp.empty_like(a).layout)
-
-
-def _merged(value: Value, axis: int) -> Value:
-    """Merge an axis with the next."""
-    shape = value.shape
-    return build.reshape(value, (*shape[:axis], build.product(shape[axis : axis + 2]), *shape[axis + 2 :]))
 
 
 def _copies(value: Value, axis: int, count: Extent) -> Value:
@@ -182,16 +175,15 @@ def _tile(A: Any, reps: Any) -> Any:
     counts = shape_from(reps)
     value = xp.array(A, ndmin=len(counts)).read()
     for axis, count in enumerate(counts, value.rank - len(counts)):
-        value = _merged(_copies(value, axis, count), axis)
+        value = merged(_copies(value, axis, count), axis)
     return fresh(new_array(value), as_array(A))
 
 
 @implements(np.repeat, method="repeat")
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
-    a = ravel(a) if axis is None else at_least(1, a)
-    axis = axis_from(axis or 0, a.ndim)
+    a, axis = with_axis(a, axis)
     if is_single(repeats):
-        return packed_array(_merged(_copies(a.read(), axis + 1, shape_from(repeats)[0]), axis))
+        return packed_array(merged(_copies(a.read(), axis + 1, shape_from(_whole(repeats))[0]), axis))
     counts = broadcast_to(as_array(repeats).astype(INDEX, casting="safe"), a.shape[axis])
     require(value_of(counts >= 0), ValueError, "repeats may not contain negative values.")
     (total,) = shape_from(counts.sum())
@@ -229,9 +221,10 @@ def _block(arrays: Any) -> Any:
 
 @implements(np.delete)
 def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
-    a = ravel(arr) if axis is None else as_array(arr)
-    axis = axis_from(axis or 0, a.ndim)
+    a, axis = with_axis(arr, axis)
     size = a.extents[axis]
+    if is_single(obj) and dtype_of(obj) == BOOL:
+        raise ValueError("a boolean argument to delete must be a vector as long as the axis")
     if is_single(obj):
         places = build.iota((build.greatest(build.total(size, -1), 0),))
         past = build.le(build.position(index_of(obj), size, axis), places)
@@ -243,8 +236,7 @@ def _delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 
 @implements(np.insert)
 def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
-    a = ravel(arr) if axis is None else as_array(arr)
-    axis = axis_from(axis or 0, a.ndim)
+    a, axis = with_axis(arr, axis)
     size, values = a.shape[axis], xp.array(values, a.dtype, ndmin=a.ndim)
     places = xp.arange(size)[obj] if isinstance(obj, slice) else at_least(1, obj)
     places = xp.flatnonzero(places) if places.dtype == BOOL else index_array(places)

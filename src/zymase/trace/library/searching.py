@@ -157,7 +157,7 @@ def _bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     require(build.le(0, bins), ValueError, "'list' argument must have no negative elements")
     require(build.le(0, least), ValueError, "'minlength' must not be negative")
     count = settled(build.greatest(build.maximum(add(build.reduce(ops.MAX, bins), 1), least), 0))
-    if weights is None:
+    if weights is None or bins.shape == (0,):
         return _tally(bins, build.full(bins.type, 1), count)
     amounts = value_of(_vector(weights, "weights"), _DOUBLE)
     return _tally(bins, with_shape(amounts, bins.shape, "The weights and list don't have the same length."), count)
@@ -196,5 +196,9 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, w
     found = search_sorted(edges, a.ravel(), "right")
     found = np.where(a.ravel() == edges[-1], edges.shape[0] - 1, found)
     flat = build.flatten(with_shape(value_of(amounts), a.extents, "weights should have the same shape as a."))
-    counts = _tally(value_of(found), flat, build.total(edges.extents[0], 1))[1:-1].copy()
+    tally: Any = _tally(value_of(found), flat, build.total(edges.extents[0], 1))
+    counts = tally[1:-1].copy()
+    if flat.dtype.kind in "fc" and as_array(bins).ndim:
+        # Between given edges NumPy takes differences of a running total, which a NaN or an infinity spoils.
+        counts = np.where(np.isfinite(tally.cumsum()[:-2]), counts, np.nan)
     return counts / (edges[1:] - edges[:-1]).astype(float) / counts.sum() if density else counts, edges

@@ -24,7 +24,7 @@ from zymase.trace.library.indexing import (
     select,
     true_positions,
 )
-from zymase.trace.library.shapes import at_least, ravel
+from zymase.trace.library.shapes import at_least, ravel, with_axis
 from zymase.trace.library.ufuncs import deliver, loop_dtypes
 from zymase.trace.operands import (
     as_array,
@@ -40,13 +40,7 @@ from zymase.trace.operands import (
     with_shape,
 )
 from zymase.trace.table import implements
-from zymase.trace.values import (
-    Array,
-    array_or_scalar,
-    new_array,
-    packed_array,
-    python_int,
-)
+from zymase.trace.values import Array, array_or_scalar, new_array, packed_array, python_int
 from zymase.trace.views import unravelled
 
 
@@ -66,17 +60,12 @@ def _deliver(result: Value, out: Any) -> Any:
     return deliver(result, out, layout=layouts.packed(result.shape), casting="safe")
 
 
-def _with_axis(a: Any, axis: Any) -> tuple[Array, int]:
-    a = ravel(a) if axis is None else at_least(1, a)
-    return a, axis_from(axis or 0, a.ndim)
-
-
 # Reading
 
 
 @implements(np.take, method="take")
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
-    a, axis = _with_axis(a, axis)
+    a, axis = with_axis(a, axis)
     return _deliver(take_along(a.read(), _in_range(indices, a.extents[axis], mode, axis), axis), out)
 
 

@@ -109,9 +109,13 @@ def _union(ar1: Any, ar2: Any) -> Any:
 
 
 @implements(np.intersect1d)
-def _intersection(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+def _intersection(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
     values = _unique(ar1)
-    return values[_isin(values, ar2)].astype(result_dtype(values, as_array(ar2)))
+    common = values[_isin(values, ar2)].astype(result_dtype(values, as_array(ar2)))
+    if not return_indices:
+        return common
+    sides = (_unique(ar, return_index=True) for ar in (ar1, ar2))
+    return common, *(firsts[search_sorted(distinct, common)] for distinct, firsts in sides)
 
 
 @implements(np.setdiff1d)

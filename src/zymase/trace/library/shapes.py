@@ -1,10 +1,9 @@
-"""Views that rearrange an array, and functions that join arrays."""
+"""Views that reshape, transpose, broadcast or flip an array."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,27 +11,21 @@ import numpy as np
 
 from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import DType, Extent, Shape, Type, Value, as_extent, as_value
+from zymase.ir.core import Extent, Shape, Value, as_extent, as_value
 from zymase.ir.ops import Span
 from zymase.trace import layout as layouts
 from zymase.trace import operands
 from zymase.trace.concrete import dependence, settled
 from zymase.trace.context import refuse, require
-from zymase.trace.library.creation import diagonal_offsets
-from zymase.trace.library.indexing import assigned_value, cycled
-from zymase.trace.library.ufuncs import deliver
-from zymase.trace.lists import rows_of
 from zymase.trace.operands import (
     as_array,
     axes_from,
     axis_from,
-    checked_dtype,
     index_of,
     is_scalar,
     one_or_many,
     python_type,
     shape_from,
-    stretch,
     with_shape,
 )
 from zymase.trace.table import implements
@@ -155,7 +148,7 @@ def move_axis(a: Any, source: Any, destination: Any) -> Array:
 @implements(np.rollaxis)
 def _roll_axis(a: Any, axis: int, start: int = 0) -> Array:
     rank = as_array(a).ndim
-    axis, start = axis_from(axis, rank), start + rank if start < 0 else start
+    axis, start = axis_from(axis, rank), rank if start == rank else axis_from(start, rank)
     return move_axis(a, axis, start - (axis < start))
 
 
@@ -191,6 +184,18 @@ def at_least(rank: int, a: Any) -> Array:
     return array.arranged([*[None] * (min(rank, 2) - array.ndim), *range(array.ndim), *[None] * (rank == 3)])
 
 
+def with_axis(a: Any, axis: Any) -> tuple[Array, int]:
+    """Read an `axis` argument, for which None means the one axis of the flattened array."""
+    a = ravel(a) if axis is None else at_least(1, a)
+    return a, axis_from(axis or 0, a.ndim)
+
+
+def merged(value: Value, axis: int) -> Value:
+    """Merge an axis with the next."""
+    shape = value.shape
+    return build.reshape(value, (*shape[:axis], build.product(shape[axis : axis + 2]), *shape[axis + 2 :]))
+
+
 def _each_at_least(rank: int, *arrays: Any) -> Any:
     return at_least(rank, arrays[0]) if len(arrays) == 1 else tuple(at_least(rank, a) for a in arrays)
 
@@ -220,154 +225,3 @@ def flip(m: Any, axis: Any = None) -> Any:
 
 implements(np.flipud)(lambda m: flip(m, 0))
 implements(np.fliplr)(lambda m: flip(m, 1))
-
-
-# Diagonals
-
-
-def _diagonal(a: Array, offset: Extent) -> Array:
-    """Return a view of the diagonal of the last two axes."""
-    *lead, rows, columns = a.extents
-    top, left = build.greatest(build.total((-1, offset)), 0), build.greatest(offset, 0)
-    size = build.greatest(build.least(build.difference(rows, top), build.difference(columns, left)), 0)
-    moves = [*unit_moves(a.ndim)[:-2], (*[0] * len(lead), 1, 1)]
-    return a.skewed((*[0] * len(lead), top, left), moves, (*lead, size))
-
-
-@implements(np.diagonal, method="diagonal")
-def diagonal(a: Any, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    return replace(_diagonal(move_axis(a, (axis1, axis2), (-2, -1)), settled(index_of(offset))), writable=False)
-
-
-@implements(np.diag)
-def _diag(v: Any, k: Any = 0) -> Array:
-    v = as_array(v)
-    if v.ndim not in (1, 2):
-        raise ValueError("Input must be 1- or 2-d.")
-    if v.ndim == 2:
-        return diagonal(v, k)
-    offset = operator.index(k)
-    size = build.total(v.extents[0], abs(offset))
-    matrix = packed_array(build.zeros(v.read().type._replace(shape=(size, size))))
-    view = _diagonal(matrix, offset)
-    view.write(build.read(v.read(), ops.whole(view.extents)))
-    return matrix
-
-
-implements(np.diagflat)(lambda v, k=0: _diag(ravel(v), k))
-
-
-@implements(np.fill_diagonal)
-def _fill_diagonal(a: Array, val: Any) -> None:
-    if a.ndim < 2:
-        raise ValueError("array must be at least 2-d")
-    if a.ndim > 2:
-        with_shape(a.read(), a.extents[:1] * a.ndim, "All dimensions of input must be of equal length")
-    view = a.skewed([0] * a.ndim, [(1,) * a.ndim], (build.least(*a.extents[:2]),))
-    value = assigned_value(val, a.dtype)
-    view.write(cycled(value, view.extents) if value.shape else stretch(value, view.extents))
-
-
-def _triangle(m: Any, k: Any = 0, *, upper: bool) -> Array:
-    m = as_array(m)
-    shape = m.extents if m.ndim > 1 else m.extents * 2
-    pair = diagonal_offsets(shape[-2:]), as_value(index_of(k))
-    kept = build.le(*pair[:: -1 if upper else 1])
-    return new_array(
-        build.select(stretch(kept, shape), stretch(m.read(), shape), 0), operands.plain_layout(m, shape=shape)
-    )
-
-
-implements(np.triu)(lambda m, k=0: _triangle(m, k, upper=True))
-implements(np.tril)(lambda m, k=0: _triangle(m, k, upper=False))
-
-
-# Joining
-
-
-def _joined_dtype(parts: Sequence[Array], out: Any, dtype: Any, casting: Any) -> DType:
-    if out is not None and dtype is not None:
-        raise TypeError("concatenate() only takes `out` or `dtype` as an argument, but both were provided.")
-    kind = out.dtype if out is not None else operands.result_dtype(*parts) if dtype is None else checked_dtype(dtype)
-    for x in parts:
-        if not np.can_cast(x.dtype, kind, casting):
-            raise TypeError(f"Cannot cast array data from {x.dtype!r} to {kind!r} according to the rule '{casting}'")
-    return kind
-
-
-def _piled(arrays: Any, out: Any, dtype: Any, casting: Any) -> Array:
-    """See an array, or a list whose length depends on the data, as the stack of its items."""
-    whole = as_array(arrays)
-    require(build.lt(0, as_value(whole.extents[0])), ValueError, "need at least one array to join")
-    return as_array(whole, _joined_dtype([whole], out, dtype, casting))
-
-
-def _is_pile(arrays: Any) -> bool:
-    return isinstance(arrays, Array) or bool(rows_of(arrays))
-
-
-@implements(np.concatenate, np.concat)
-def concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
-    if _is_pile(arrays):
-        whole = _piled(arrays, out, dtype, casting)
-        if axis is None:
-            return deliver(build.flatten(whole.read()), out)
-        if whole.ndim < 2:
-            raise ValueError("zero-dimensional arrays cannot be concatenated")
-        axis = axis_from(axis, whole.ndim - 1)
-        value = build.move_axis(whole.read(), 0, axis)
-        shape = (*value.shape[:axis], build.product(value.shape[axis : axis + 2]), *value.shape[axis + 2 :])
-        return deliver(build.reshape(value, shape), out)
-    parts = [ravel(x) if axis is None else as_array(x) for x in arrays]
-    if not parts or any(x.ndim != parts[0].ndim or not x.ndim for x in parts):
-        raise ValueError(
-            "concatenate needs one or more arrays, all with the same number of dimensions and at least one"
-        )
-    axis, first = axis_from(axis or 0, parts[0].ndim), parts[0].extents
-    kind = _joined_dtype(parts, out, dtype, casting)
-    values = [
-        with_shape(operands.value_of(x, kind), (*first[:axis], x.extents[axis], *first[axis + 1 :])) for x in parts
-    ]
-    result = build.concatenate(values, axis)
-    return deliver(result, out, layout=operands.plain_layout(*parts, shape=result.shape))
-
-
-@implements(np.stack)
-def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    if _is_pile(arrays):
-        whole = move_axis(_piled(arrays, out, dtype, casting), 0, axis)
-        return deliver(whole.read(), out, layout=operands.plain_layout(whole))
-    parts = list(map(as_array, arrays))
-    return concatenate([expand_dims(x, axis) for x in parts], axis, out, dtype=dtype, casting=casting)
-
-
-def _each_raised(raised: Callable[[Any], Array], arrays: Any) -> Any:
-    """Give each of some arrays new axes. A pile stays one array."""
-    if not _is_pile(arrays):
-        return list(map(raised, arrays))
-    whole = as_array(arrays)
-    item = raised(packed_array(build.zeros(Type(whole.dtype, whole.extents[1:]))))
-    return whole.reshaped((whole.extents[0], *item.extents))
-
-
-def _stack_along(axis: int, rank: int, tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    parts = _each_raised(functools.partial(at_least, rank), tup)
-    found = parts.ndim - 1 if isinstance(parts, Array) else parts[0].ndim if parts else 1
-    return concatenate(parts, min(axis, found - 1), dtype=dtype, casting=casting)
-
-
-implements(np.vstack)(functools.partial(_stack_along, 0, 2))
-implements(np.hstack)(functools.partial(_stack_along, 1, 1))
-implements(np.dstack)(lambda tup: _stack_along(2, 3, tup))
-
-
-@implements(np.column_stack)
-def _column_stack(tup: Any) -> Any:
-    return concatenate(_each_raised(lambda x: x if as_array(x).ndim > 1 else transpose(at_least(2, x)), tup), 1)
-
-
-@implements(np.append)
-def _append(arr: Any, values: Any, axis: Any = None) -> Any:
-    return concatenate((arr, values), axis)

@@ -12,6 +12,7 @@ import numpy as np
 from zymase.ir import build, ops, stacks
 from zymase.ir.core import OpDef, Value
 from zymase.trace.context import require
+from zymase.trace.library.composing import UNSET
 from zymase.trace.operands import as_array, axis_from, is_scalar, layout_after, with_shape
 from zymase.trace.table import implements
 from zymase.trace.values import Array, new_array, packed_array
@@ -36,8 +37,16 @@ def _arrange(definition: OpDef, a: Any, axis: Any, kind: str, ranks: Any = None,
 
 
 def _sorted(
-    definition: OpDef, a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, **newer: Any
+    definition: OpDef,
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = UNSET,
 ) -> Array:
+    newer: dict[str, Any] = {} if descending is UNSET else {"descending": descending}
     np.sort(np.zeros(0), 0, kind, order, stable=stable, **newer)  # NumPy raises for what it would not take.
     return _arrange(
         definition, a, axis, kind or ("stable" if stable else "quicksort"), descending=bool(newer.get("descending"))

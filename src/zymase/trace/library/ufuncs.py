@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import BOOL, INDEX, DType, Value
+from zymase.ir.core import BOOL, INDEX, DType, Shape, Value
 from zymase.trace import layout as layouts
 from zymase.trace.context import refuse
 from zymase.trace.layout import Layout
+from zymase.trace.library.composing import UNSET, stand_in
 from zymase.trace.library.elementwise import PAIR_RULES, RULES
 from zymase.trace.operands import (
     as_array,
@@ -54,6 +55,13 @@ def loop_dtypes(
     return tuple(map(checked_dtype, ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), casting=casting, **wanted)))
 
 
+def mask_from(where: Any, shape: Shape) -> Value:
+    """Read a `where` argument."""
+    if isinstance(where, Array) and where.dtype != BOOL:
+        raise TypeError(f"Cannot cast array data from {where.dtype!r} to dtype('bool') according to the rule 'safe'")
+    return stretch(value_of(where, BOOL), shape)
+
+
 def deliver(result: Value, out: Any, *, where: Any = True, layout: Layout = None, casting: Any = "same_kind") -> Any:
     """Return a result as a new array, or write it to `out`."""
     (out,) = out if isinstance(out, tuple) else (out,)
@@ -68,9 +76,7 @@ def deliver(result: Value, out: Any, *, where: Any = True, layout: Layout = None
     if result.rank > out.ndim:
         raise ValueError(f"non-broadcastable output operand with shape {shape_text(out.extents)}")
     result = stretch(build.convert(result, out.dtype), out.extents)
-    out.write(
-        result if where is True else build.select(stretch(value_of(where, BOOL), out.extents), result, out.read())
-    )
+    out.write(result if where is True else build.select(mask_from(where, out.extents), result, out.read()))
     return out
 
 
@@ -145,15 +151,26 @@ def where(condition: Any, *choices: Any) -> Any:
     return new_array(result, layout_after(*operands, shape=result.shape))
 
 
-@implements(np.clip, method="clip")
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    result, given = as_array(a), [x for x in (a, a_min, a_max, min, max) if x is not None]
-    for ufunc, bound in ((np.maximum, min if a_min is None else a_min), (np.minimum, max if a_max is None else a_max)):
+@implements(method="clip")
+def _clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    result, given = as_array(a), [x for x in (a, min, max) if x is not None]
+    for ufunc, bound in ((np.maximum, min), (np.minimum, max)):
         if result.dtype.kind in "iu" and type(bound) is int:
             limits = np.iinfo(result.dtype)
             bound = None if (bound <= limits.min if ufunc is np.maximum else bound >= limits.max) else bound
         result = result if bound is None else apply_ufunc(ufunc, result, bound)
     return deliver(value_of(result), out, layout=plain_layout(*map(operand, given), shape=value_of(result).shape))
+
+
+@implements(np.clip)
+def _clip_function(
+    a: Any, a_min: Any = UNSET, a_max: Any = UNSET, out: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    if (a_min is UNSET) != (a_max is UNSET):
+        raise TypeError("clip() needs both 'a_min' and 'a_max'; pass None for no bound")
+    if a_min is not UNSET and not (min is None and max is None):
+        raise ValueError("Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is forbidden.")
+    return _clip(a, min, max, out) if a_min is UNSET else _clip(a, a_min, a_max, out)
 
 
 @implements(np.round, np.around, method="round")
@@ -168,7 +185,8 @@ def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
         if out is None and a.ndim and np.round(probe := np.zeros(1, int)) is probe:
             return a
         return same
-    factor = 10.0 ** abs(decimals)
+    np.round(stand_in(a), decimals)  # NumPy raises for booleans.
+    factor = float(f"1e{abs(decimals)}")
     result = (
         np.rint(a) if decimals == 0 else np.rint(a * factor) / factor if decimals > 0 else np.rint(a / factor) * factor
     )

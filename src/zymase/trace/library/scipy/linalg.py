@@ -18,16 +18,13 @@ from zymase.ir import build, ops, stacks
 from zymase.ir.core import INDEX, Value
 from zymase.trace.context import refuse, require
 from zymase.trace.library import linalg, norms
+from zymase.trace.library.composing import require_finite
 from zymase.trace.library.indexing import checked_positions
 from zymase.trace.library.linalg import solution, system
 from zymase.trace.operands import as_array, stretch, value_of
 from zymase.trace.python import pure
 from zymase.trace.table import implements
 from zymase.trace.values import array_or_scalar, new_array, scalar
-
-
-def _require_finite(x: Any) -> None:
-    require(value_of(np.isfinite(as_array(x))), ValueError, "array must not contain infs or NaNs")
 
 
 def _operands(a: Any, *others: Any, check_finite: Any) -> list[Value]:
@@ -37,7 +34,7 @@ def _operands(a: Any, *others: Any, check_finite: Any) -> list[Value]:
     if arrays[0].ndim < 2:
         refuse("scipy.linalg needs a matrix in compiled code; pass it through np.atleast_2d")
     for x in arrays if check_finite else ():
-        _require_finite(x)
+        require_finite(x)
     matrix, *rest = (value_of(x, dtype) for x in arrays)
     return [linalg.square(matrix, ValueError), *rest]
 
@@ -137,9 +134,12 @@ def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
 def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, check_finite: Any = True) -> Any:
     a = as_array(a)
     if check_finite:
-        _require_finite(a)
+        require_finite(a)
     ord = ord if ord is None or isinstance(ord, str) else float(ord)
-    if type(scipy.linalg.norm(np.ones((2,) * a.ndim, a.dtype), ord, axis, keepdims)) is not float:
+    if (
+        type(scipy.linalg.norm(np.ones([n if n in (0, 1) else 2 for n in a.extents], a.dtype), ord, axis, keepdims))
+        is not float
+    ):
         return norms.norm(a, ord, axis, keepdims)
     # SciPy takes the plain cases to BLAS or LAPACK, which avoid overflow and give a Python float.
     largest = np.max(abs(a), initial=0)
@@ -182,7 +182,7 @@ def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> An
 @implements(scipy.linalg.lu_solve)
 def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     if check_finite:
-        _require_finite(b)
+        require_finite(b)
     factors, b = _operands(lu_and_piv[0], b, check_finite=False)
     swaps = stretch(checked_positions(value_of(lu_and_piv[1], INDEX), factors.shape[-1], 0), factors.shape[:-1])
     (factors, x), trans = system(factors, b), int(trans)

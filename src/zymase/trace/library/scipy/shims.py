@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 from scipy._lib import _array_api as helpers
 
-from zymase.trace.context import require
-from zymase.trace.operands import as_array, python_type, value_of
+from zymase.trace.library.composing import require_finite, stand_in
+from zymase.trace.operands import as_array
 from zymase.trace.table import Implementation, dispatch, implements
-from zymase.trace.values import Array, Traced
 
 # The answers of these, and of every `is_*`, depend only on the types of their arguments.
 _QUESTIONS = ("array_namespace", "device", "xp_result_device", "xp_result_type", "xp_default_dtype")
@@ -26,17 +25,8 @@ _WRAPPED = """arange asarray astype clip empty empty_like eye full full_like lin
 zeros zeros_like"""
 
 
-def _stand_in(x: Any) -> Any:
-    """Replace what is traced by a plain value of the same type."""
-    if isinstance(x, list | tuple):
-        x = as_array(x)
-    if not isinstance(x, Traced):
-        return x
-    return np.zeros((1,) * x.ndim, x.dtype) if isinstance(x, Array) else (python_type(x) or x.dtype.type)(0)
-
-
 def _ask(question: Any, *args: Any, **kwargs: Any) -> Any:
-    return question(*map(_stand_in, args), **kwargs)
+    return question(*(stand_in(as_array(x) if isinstance(x, list | tuple) else x) for x in args), **kwargs)
 
 
 def _asarray(
@@ -51,7 +41,7 @@ def _asarray(
 ) -> Any:
     result = dispatch(np.asarray, array, dtype, order, copy=copy or None)
     if check_finite:
-        require(value_of(np.isfinite(result)), ValueError, "array must not contain infs or NaNs")
+        require_finite(result)
     return result
 
 
@@ -65,7 +55,7 @@ def _promote(*args: Any, broadcast: Any = False, force_floating: Any = False, xp
     return results[0] if len(results) == 1 else results
 
 
-def _on_the_host(function: Any, *args: Any, device: Any = None, **kwargs: Any) -> Any:
+def _without_device(function: Any, *args: Any, device: Any = None, **kwargs: Any) -> Any:
     return dispatch(function, *args, **kwargs)
 
 
@@ -81,4 +71,4 @@ for _name in _SHIMS.keys() & vars(helpers).keys():
 
 for _name in _WRAPPED.split():
     if (_wrapper := getattr(helpers.np_compat, _name)) is not getattr(np, _name):
-        implements(_wrapper)(functools.partial(_on_the_host, getattr(np, _name)))
+        implements(_wrapper)(functools.partial(_without_device, getattr(np, _name)))

@@ -16,7 +16,7 @@ from zymase.ir.core import Value
 from zymase.trace.context import refuse
 from zymase.trace.library.elementwise import RULES, Rule
 from zymase.trace.library.ufuncs import apply_ufunc
-from zymase.trace.operands import as_array, result_dtype, value_of
+from zymase.trace.operands import as_array, dtype_of, result_dtype, value_of
 from zymase.trace.table import implements
 from zymase.trace.values import new_array
 
@@ -66,7 +66,13 @@ def _betaln(a: Value, b: Value) -> Value:
     stirling = add(mul(sub(0.5, large), _log1p(div(small, large))), mul(small, sub(1, log(total))))
     stirling = add(stirling, div(div(div(small, large), total), 12))
     far = both(lt(1e4, large), lt(1e4, total))
-    return add(_lgamma(small), select(far, stirling, sub(_lgamma(large), _lgamma(total))))
+    ordinary = add(_lgamma(small), select(far, stirling, sub(_lgamma(large), _lgamma(total))))
+    # Where the total is a pole too, the ratio of the two has a limit only if the other argument is positive.
+    is_pole = both(le(small, 0), eq(small, apply(ops.FLOOR, small)))
+    cancels = both(both(lt(0, large), le(total, 0)), eq(large, apply(ops.FLOOR, large)))
+    limit = add(_lgamma(large), sub(_lgamma(sub(1, total)), _lgamma(sub(1, small))))
+    at_infinity = both(eq(large, np.inf), lt(small, np.inf))
+    return select(is_pole, select(cancels, limit, np.inf), select(at_infinity, mul(small, -np.inf), ordinary))
 
 
 def _entr(x: Value) -> Value:
@@ -173,5 +179,6 @@ def _softmax(x: Any, axis: Any = None) -> Any:
 
 @implements(scipy.special.log_softmax)
 def _log_softmax(x: Any, axis: Any = None) -> Any:
+    scipy.special.log_softmax(np.ones([int(n != 0) for n in as_array(x).extents], dtype_of(x)), axis)  # This may raise.
     shifted = as_array(x) - _finite_peak(as_array(x), axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
