@@ -1,7 +1,6 @@
 """What a refusal or an error tells the user."""
 
 import statistics
-import time
 import traceback
 import zlib
 
@@ -53,11 +52,6 @@ def test_a_loop_over_a_long_list_is_refused(items):
 @refused(r"cannot see what zlib\.crc32 does; call it outside")
 def test_an_unknown_compiled_function_is_refused_by_name(x):
     return zlib.crc32(x)  # refused
-
-
-@refused(r"cannot see what time\.time does")
-def test_a_clock_is_never_frozen(x):
-    return x * time.time()  # refused
 
 
 @refused(r"statistics\.py(.|\n)*called from")

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeAlias
 
-from zymase.errors import ZymaseError, located
+from zymase.errors import CompilerBug, ZymaseError, located
 from zymase.ir import build
 from zymase.ir.builder import Builder
-from zymase.ir.core import Extent, Value
+from zymase.ir.core import Block, Effect, Extent, Op, OpDef, Value
 from zymase.ir.ops import Failure
 from zymase.trace.journal import Cell, Journal
 
@@ -55,6 +55,10 @@ class Refusal(ZymaseError):
     """Zymase cannot compile something that plain Python could run."""
 
 
+NOT_THE_USERS = (Refusal, CompilerBug, MemoryError, RecursionError)
+"""The errors that end a trace. Any other ends only one path of it, as it would in Python."""
+
+
 @dataclass(frozen=True)
 class Poison:
     """Stands where a value cannot be known. It does no harm until it is read."""
@@ -67,11 +71,41 @@ class Poison:
         trace().retry(self.site, self.remedies, refusal(self.reason))
 
 
+class WatchedBuilder(Builder):
+    """Shows each new op that may raise to its `watchers`, of which each open `try` has one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.watchers: list[Callable[[Op], None]] = []
+
+    @contextmanager
+    def watched(self, watcher: Callable[[Op], None]) -> Iterator[None]:
+        self.watchers.append(watcher)
+        try:
+            yield
+        finally:
+            self.watchers[-1:] = []
+
+    def emit(
+        self, definition: OpDef, operands: Sequence[Value], attrs: Mapping[str, Any], regions: tuple[Block, ...] = ()
+    ) -> Sequence[Value]:
+        emitted = self.scopes[-1].block.ops
+        count, results = len(emitted), super().emit(definition, operands, attrs, regions)
+        if definition.effect >= Effect.CHECK and len(emitted) > count:
+            for watcher in self.watchers:
+                watcher(emitted[-1])
+        return results
+
+    def stop_watching(self) -> None:
+        """Ops are about to be emitted apart from the stores that they go with, so no `try` can go on after one."""
+        self.watchers.clear()
+
+
 class Trace:
     def __init__(self, hints: Hints, capture: Callable[[Any], Cell]) -> None:
         self.hints = hints
         self.capture = capture
-        self.builder = Builder()
+        self.builder = WatchedBuilder()
         self.journal = Journal()
         self.call_stack: list[object] = []
         # The parameters that could be fixed, by label; and the site and first value of whatever crosses a join.
@@ -79,6 +113,7 @@ class Trace:
         self.joined: dict[Value, tuple[Site, Value | None]] = {}
         self.objects: dict[int, Any] = {}
         self.mixed: set[Value] = set()  # Numbers that were of a narrower kind on some path into their join.
+        self.setting = Cell("the setting of warnings or of printing", None)
         self.dtype_log: list[tuple[object, object]] = []
 
     @contextmanager

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, MappingView, Sequence
+import collections
+import functools
+from collections.abc import Callable, Iterator, MappingView, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from zymase.ir import ops
+import numpy as np
+
+from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import Data, Type, Value, as_extent
+from zymase.ir.core import INDEX, Data, Type, Value, as_extent, now
 from zymase.trace.concrete import concrete
 from zymase.trace.containers import adopt, kind_of, leaves, map_leaves, nodes
-from zymase.trace.context import Poison, Raised, refuse
+from zymase.trace.context import Poison, Raised, Refusal, refuse, store, trace
 from zymase.trace.flow.join import Maybe
 from zymase.trace.immutable import is_immutable, is_steady
 from zymase.trace.lists import GrowingList, Rows, plain
 from zymase.trace.values import Array, Scalar, Traced, Transient, scalar
+
+DRAW = "a draw from"
+"""How the name of a host call starts if it draws random numbers."""
 
 _GIVE_TEXT = (
     *(str.format, str.join, str.replace, str.upper, str.lower, str.title, str.capitalize),
@@ -58,7 +66,93 @@ class Live:
     number: int
 
 
-LIVE_OBJECTS: ContextVar[Sequence[Any]] = ContextVar("live objects")
+LIVE_OBJECTS: ContextVar[list[Any]] = ContextVar("live objects")
+
+# Code that JAX runs has no call of ours around it, and so no list of its own.
+_KEPT_FOR_JAX: collections.deque[tuple[int, Any]] = collections.deque(maxlen=256)
+
+
+@dataclass(frozen=True, eq=False)
+class Kept(Deferred):
+    """An object of class `cls` that a host call has made, such as a caught error. It lives as long as the run."""
+
+    cls: type = object
+
+    @staticmethod
+    def at(number: Value, cls: type) -> Kept:
+        return Kept(_kept_object, (scalar(number, python=True),), {}, cls)
+
+    @staticmethod
+    def made(cls: type, /, *args: Any, **kwargs: Any) -> Kept:
+        values, plain_arguments = planned((args, kwargs))
+
+        def make(data: Sequence[Data]) -> Any:
+            args, kwargs = plain_arguments(data)
+            return cls(*args, **kwargs)
+
+        return Kept.at(keep(make, values), cls)
+
+
+def _kept_object(number: int) -> Any:
+    objects = LIVE_OBJECTS.get(None)
+    return dict(_KEPT_FOR_JAX)[number] if objects is None else objects[number]
+
+
+def keep(make: Callable[[Sequence[Data]], Any], operands: Sequence[Value]) -> Value:
+    """Emit a call of `make`, and return the number by which `Kept` finds its result."""
+
+    def thunk(data: Sequence[Data]) -> list[Data]:
+        if (objects := LIVE_OBJECTS.get(None)) is None:
+            _KEPT_FOR_JAX.append((number := now(), make(data)))
+            return [np.array(number)]
+        objects.append(make(data))
+        return [np.array(len(objects) - 1)]
+
+    callee = _Steps("a call", thunk, lambda *_: [Type(INDEX)])
+    return build.emit(ops.CALL, *operands, callee=callee)
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A context manager that only Python's own calls can tell, such as `np.printoptions`.
+
+    Each host call in its reach enters it anew, so a run that fails cannot leave it open.
+    """
+
+    manager: functools.partial[AbstractContextManager[Any]]
+    outer: Setting | None = None
+
+    @staticmethod
+    def current() -> Setting | None:
+        setting: Setting | Poison | None = trace().setting.get()
+        return setting.refuse() if isinstance(setting, Poison) else setting
+
+    def uses(self, manager: object) -> bool:
+        return self.manager.func is manager or bool(self.outer and self.outer.uses(manager))
+
+    def start(self) -> None:
+        """Apply this until the setting around it ends."""
+        store(trace().setting, replace(self, outer=Setting.current()))
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        outer = Setting.current()
+        self.start()
+        try:
+            yield
+        finally:
+            store(trace().setting, outer)
+
+    def around(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def inside(*args: Any, **kwargs: Any) -> Any:
+            with self.manager():
+                return function(*args, **kwargs)
+
+        return self.outer.around(inside) if self.outer else inside
+
+
+def _as_set(function: Callable[..., Any]) -> Callable[..., Any]:
+    return setting.around(function) if (setting := Setting.current()) else function
 
 
 def _is_known(tree: Any) -> bool:
@@ -71,7 +165,7 @@ def _is_known(tree: Any) -> bool:
 
 def text(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Make a string now if that is possible, and otherwise when it is needed."""
-    args, kwargs = _snapshot((args, kwargs))
+    function, (args, kwargs) = _as_set(function), _snapshot((args, kwargs))
     return adopt(function(*args, **kwargs)) if _is_known((args, kwargs)) else Text(function, args, kwargs)
 
 
@@ -125,6 +219,8 @@ def _raise(error: BaseException | type[BaseException], cause: BaseException | No
 
 
 def _kind_of_error(error: Any) -> Any:
+    if isinstance(error, Kept):
+        return error.cls
     return error.function if isinstance(error, Deferred) else type(error)
 
 
@@ -146,6 +242,17 @@ class HostCall(ops.Opaque):
 
     def __init__(self, name: str, thunk: Callable[[Sequence[Data]], Any], types: Callable[..., list[Type]]) -> None:
         self.name, self._thunk, self._types = name, thunk, types
+
+    def refuse_instead_of(self, errors: tuple[Any, ...], reason: str) -> None:
+        thunk = self._thunk
+
+        def refusing(data: Sequence[Data]) -> Any:
+            try:
+                return thunk(data)
+            except errors as error:
+                raise (Refusal(reason) if isinstance(error, Exception) else error) from error
+
+        self._thunk = refusing
 
     def result_types(self, *operands: Value) -> list[Type]:
         return self._types(*operands)
@@ -230,11 +337,11 @@ def call(
     It has no derivative, unless it moves `in_steps`, which makes that zero.
     """
     extents = [n for type in types for n in type.run_time_extents]
-    values, make = planned((args, kwargs))
+    (values, make), run = planned((args, kwargs)), _as_set(function)
 
     def thunk(data: Sequence[Data]) -> Any:
         plain_args, plain_kwargs = make(data[len(extents) :])
-        result = function(*plain_args, **plain_kwargs)
+        result = run(*plain_args, **plain_kwargs)
         return result if types else ()
 
     def result_types(*given: Value) -> list[Type]:
@@ -245,3 +352,14 @@ def call(
     if not types:
         callee.raises = _kind_of_error(args[0]) if function is _raise else None
     return current().emit(ops.CALL, [*extents, *values], {"callee": callee})
+
+
+def number(kind: type, function: Callable[..., Any], /, *args: Any) -> Any:
+    """Emit a call that gives a Python number of some kind, whose derivative is zero."""
+
+    @functools.wraps(function)
+    def as_array(*args: Any) -> list[Data]:
+        return [np.array(function(*args), kind)]
+
+    (result,) = call(as_array, args, {}, [Type(np.dtype(kind))], in_steps=True)
+    return scalar(result, python=True)

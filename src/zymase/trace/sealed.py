@@ -41,6 +41,7 @@ class Sealed:
 
     @contextmanager
     def open(self) -> Iterator[Block]:
+        trace().builder.stop_watching()
         with trace().builder.region(self.params) as block:
             yield block
 

@@ -125,6 +125,7 @@ class _Attempt:
     @contextmanager
     def region(self, mark: int) -> Iterator[Block]:
         """Open the function's block. A call that always raises has no derivative, but what it did first counts."""
+        trace().builder.stop_watching()
         try:
             with trace().builder.region() as block:
                 yield block
@@ -226,7 +227,8 @@ class _Attempt:
             if isinstance(x, Maybe):
                 return Maybe(move(x.present), map_leaves(leaf, x.value, in_place=True), x.absent)
             if isinstance(x, Deferred) and vars(x)["born"] > self.opened:
-                return type(x)(x.function, *map_leaves(leaf, (x.args, x.kwargs)))
+                args, kwargs = map_leaves(leaf, (x.args, x.kwargs))
+                return replace(x, args=args, kwargs=kwargs)
             return x
 
         variables = [cell for cell in cells if not isinstance(cell, Base | containers.ContainerCell)]

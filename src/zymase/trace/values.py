@@ -138,7 +138,7 @@ _forward_operators()
 class Transient:
     """An object of the tracer's own that may hold traced values, and so cannot cross a join."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
         vars(instance)["born"] = now()
         return instance

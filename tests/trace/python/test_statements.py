@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 
 import numpy as np
 
@@ -260,14 +259,6 @@ def test_errors_that_do_not_depend_on_the_data_are_caught(x, options, k):
     except TypeError:
         size = 0
     return x * scale + size
-
-
-@refused("cannot catch an error that depends on the data")
-def test_catching_an_error_of_the_data_is_refused(x):
-    try:
-        return math.sqrt(x[2])
-    except ValueError:  # refused
-        return 0.0
 
 
 @like_python()

@@ -2,33 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from zymase.errors import CompilerBug, duplicate
+from zymase.errors import duplicate
 from zymase.ir import build, ops
 from zymase.ir.builder import Scope
 from zymase.ir.core import Block, Value, constant
 from zymase.trace.concrete import concrete, dependence
-from zymase.trace.context import Raised, Refusal, Remedy, Site, store, trace
+from zymase.trace.context import NOT_THE_USERS, Raised, Refusal, Remedy, Site, store, trace
 from zymase.trace.flow.crossing import Crossing, ResultCell
 from zymase.trace.journal import Changes
 from zymase.trace.values import Scalar
 
 
+@dataclass(frozen=True, eq=False)
+class _Again:
+    """The failure of a check that stands for an error which tracing ran into."""
+
+    error: Exception
+
+    @property
+    def kind(self) -> type[Exception]:
+        return type(self.error)
+
+    def __call__(self) -> Exception:
+        return duplicate(self.error)
+
+
 def raise_at_run_time(error: Exception) -> None:
     """Emit an error that tracing ran into, for the runs that get this far."""
-    if isinstance(error, Refusal | CompilerBug | MemoryError | RecursionError):
+    if isinstance(error, NOT_THE_USERS):
         raise error
     if not isinstance(error, Raised):
-        error.__traceback__ = None
-        build.check(constant(False), lambda: duplicate(error))
+        build.check(constant(False), _Again(error.with_traceback(None)))
 
 
 @dataclass
-class _Side:
+class Path:
+    """One way to a join: the block that it has emitted, which is the last of `scopes`, and what it has stored."""
+
     scopes: list[Scope]
     changes: Changes
     raises: bool
@@ -38,7 +53,7 @@ class _Side:
         return self.scopes[-1].block
 
     @contextmanager
-    def resumed(self) -> Iterator[None]:
+    def _resumed(self) -> Iterator[None]:
         journal = trace().journal
         mark = journal.mark()
         journal.apply(self.changes)
@@ -46,8 +61,25 @@ class _Side:
             yield
         journal.roll_back(mark)
 
+    @staticmethod
+    def meet(paths: Sequence[Path], crossing: Crossing) -> None:
+        """Make each block give what crosses. A form may open only on the last path, so all are seen twice."""
+        changed = {cell: None for path in paths for cell in path.changes}
+        for path in (*paths, *paths):
+            with path._resumed():
+                crossing.widen(changed)
+        for path in paths:
+            with path._resumed():
+                path.block.results = crossing.flatten()
 
-def _trace_side(condition: Value, holds: bool, run: Callable[[], object]) -> _Side:
+    def splice(self) -> None:
+        """Move the ops to the end of the open block."""
+        scope = trace().builder.scopes[-1]
+        scope.block.ops += self.block.ops
+        scope.available.update(self.scopes[-1].available)
+
+
+def _trace_side(condition: Value, holds: bool, run: Callable[[], object]) -> Path:
     builder, journal = trace().builder, trace().journal
     mark, raises = journal.mark(), False
     with builder.region(given=(condition, holds)):
@@ -56,7 +88,7 @@ def _trace_side(condition: Value, holds: bool, run: Callable[[], object]) -> _Si
         except Exception as error:
             raise_at_run_time(error)
             raises = True
-        side = _Side(list(builder.scopes), journal.changes(mark), raises)
+        side = Path(list(builder.scopes), journal.changes(mark), raises)
     journal.roll_back(mark)
     return side
 
@@ -81,13 +113,7 @@ def branch(
     if any(side.raises for side in sides):
         _leave_on_failure(test, sides)
         return
-    changed = sides[0].changes | sides[1].changes
-    for side in (*sides, *sides):
-        with side.resumed():
-            crossing.widen(changed)
-    for side in sides:
-        with side.resumed():
-            side.block.results = crossing.flatten()
+    Path.meet(sides, crossing)
     results = active.builder.emit(ops.IF, [test], {}, tuple(side.block for side in sides))
     crossing.claim(results)
     crossing.rebuild(results)
@@ -99,15 +125,14 @@ def _decide(condition: Value) -> Any:
     return bool(concrete(condition, "this condition", trace().hints.first_refusal))
 
 
-def _leave_on_failure(test: Value, sides: list[_Side]) -> None:
+def _leave_on_failure(test: Value, sides: list[Path]) -> None:
     """Keep only a raising side in the branch. What follows continues the other, so nothing is joined."""
     builder = trace().builder
     builder.emit(ops.IF, [test], {}, tuple(side.block if side.raises else Block() for side in sides))
     survivor = next((side for side in sides if not side.raises), None)
     if survivor is None:
         raise Raised
-    builder.scopes[-1].block.ops += survivor.block.ops
-    builder.scopes[-1].available.update(survivor.scopes[-1].available)
+    survivor.splice()
     trace().journal.apply(survivor.changes)
 
 

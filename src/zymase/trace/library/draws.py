@@ -65,9 +65,6 @@ implements(np.random.default_rng)(functools.partial(_make, Generator, np.random.
 implements(RandomState)(functools.partial(_make, RandomState, RandomState))
 
 
-_DRAW = "a draw from"
-
-
 def _call(rng: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], *result: Type) -> Any:
     """Emit a call of a generator's method."""
     slot = rng.slot if isinstance(rng, _Made) else None
@@ -76,12 +73,12 @@ def _call(rng: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], *r
         drawn = getattr(slot.generator if slot else generator, name)(*args, **kwargs)
         return tuple(np.asarray(drawn, type.dtype) for type in result)
 
-    draw.__name__ = f"{_DRAW} {name}"
+    draw.__name__ = f"{host.DRAW} {name}"
     return next(iter(host.call(draw, (None if slot else rng, *args), kwargs, result)), None)
 
 
 def has_draws(block: Block) -> bool:
-    return any(str(op.attrs.get("callee")).startswith(_DRAW) for op in block.walk())
+    return any(str(op.attrs.get("callee")).startswith(host.DRAW) for op in block.walk())
 
 
 def _size(shape: Shape) -> tuple[Any, ...]:

@@ -327,7 +327,8 @@ def to_integer(number: Any) -> Any:
         return int(number)
     value = value_of(number, np.dtype(float))
     require(build.eq(value, value), ValueError, "cannot convert float NaN to integer")
-    require(build.lt(build.absolute(value), 2.0**63), OverflowError, "cannot convert {} to a 64-bit integer", value)
+    require(build.lt(build.absolute(value), np.inf), OverflowError, "cannot convert float infinity to integer")
+    build.check(build.lt(build.absolute(value), 2.0**63), ops.INT_OVERFLOW)
     return scalar(build.convert(value, INDEX), python=True)
 
 

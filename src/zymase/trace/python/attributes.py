@@ -22,7 +22,7 @@ from zymase.trace.context import Poison, refuse, store, trace
 from zymase.trace.immutable import IMMUTABLE_TYPES, is_immutable, is_steady, package_of
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.lists import GrowingList, plain
-from zymase.trace.python import calls, pure
+from zymase.trace.python import calls, displays, pure
 from zymase.trace.python.optional import storable
 from zymase.trace.roots import Attribute, Global, Member
 from zymase.trace.table import dispatch
@@ -71,11 +71,11 @@ def _find(owner: Any, name: str) -> Any:
         return _of_traced(owner, name)
     if isinstance(owner, GrowingList):
         return _bound(getattr(list, name), owner.list, list)
-    if isinstance(owner, host.Live):
-        member = getattr(owner.cls, name)
-        if not callable(member):
-            refuse(f"the attribute .{name} of a random generator is not supported; use its methods")
-        return types.MethodType(member, owner)
+    cls = owner.cls if isinstance(owner, host.Live | host.Kept) else type(owner)
+    if displays.is_display(cls) or (name == "write" and isinstance(owner, type) and displays.is_bar(cls := owner)):
+        return displays.method(owner, cls, name)
+    if isinstance(owner, host.Live | host.Kept):
+        return _of_run_time_object(owner, name)
     if isinstance(owner, host.Text):
         return calls.Native(functools.partial(host.string_method, getattr(str, name), owner))
     if isinstance(owner, types.ModuleType):
@@ -102,6 +102,14 @@ def _of_traced(owner: Traced, name: str) -> Any:
     if name in _TRACERS_OWN or not hasattr(owner, name):
         refuse(f"the attribute .{name} of a traced value is not supported; use a NumPy function instead")
     return getattr(owner, name)
+
+
+def _of_run_time_object(owner: host.Live | host.Kept, name: str) -> Any:
+    if issubclass(owner.cls, BaseException):
+        return host.Deferred(getattr, (owner, name), {})
+    if not callable(member := getattr(owner.cls, name)):
+        refuse(f"the attribute .{name} of a random generator is not supported; use its methods")
+    return types.MethodType(member, owner)
 
 
 def _of_module(module: types.ModuleType, name: str) -> Any:

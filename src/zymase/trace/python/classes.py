@@ -13,7 +13,7 @@ from zymase.trace.containers import Contents, adopt, kind_of
 from zymase.trace.context import trace
 from zymase.trace.immutable import is_immutable
 from zymase.trace.lists import plain
-from zymase.trace.python import attributes, calls, pure
+from zymase.trace.python import attributes, calls, displays, pure
 from zymase.trace.python.optional import storable
 from zymase.trace.python.source import definition_of
 from zymase.trace.roots import Attribute, Definition
@@ -24,6 +24,8 @@ def instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
         return host.exception(cls, *args, **kwargs)
     if issubclass(cls, enum.Enum):
         return pure.call(cls, args, kwargs)
+    if displays.is_bar(cls):
+        return displays.new_bar(cls, *args, **kwargs)
     kind = kind_of(cls)
     if kind is None or (kind.fill is None and not issubclass(cls, tuple)):
         calls.unknown(cls)

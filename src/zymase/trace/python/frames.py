@@ -87,7 +87,11 @@ class Frame:
         self.skipping, self.returned = Cell("a jump", False), Cell("a return", False)
         self.broken: list[Cell] = []
         self.consumer: Callable[[Any], Any] | None = None
-        self.handling: BaseException | None = None
+        self.handling: Any = None  # The error that a bare `raise` raises.
+
+    @property
+    def jumps(self) -> list[Cell]:
+        return [self.skipping, self.returned, *self.broken[-1:]]
 
     def cell(self, name: str) -> Cell:
         if name in self.names.local:

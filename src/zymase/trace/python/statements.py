@@ -7,29 +7,23 @@ import contextlib
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from zymase.errors import CompilerBug
 from zymase.ir import build, ops
-from zymase.ir.core import Block, Effect, Op
 from zymase.trace import host
-from zymase.trace.context import Raised, Refusal, refuse, store, trace
+from zymase.trace.context import refuse, store, trace
 from zymase.trace.flow import loops
 from zymase.trace.flow.branches import branch, choose
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.operands import value_of
-from zymase.trace.python import attributes, calls, objects
+from zymase.trace.python import attributes, calls, handlers, objects
 from zymase.trace.python.expressions import OPERATORS, Expressions
 from zymase.trace.python.iteration import for_each
 from zymase.trace.python.matching import Matcher
 from zymase.trace.python.objects import negation
 from zymase.trace.python.optional import usable
 from zymase.trace.values import Scalar, scalar
-
-_NOT_THE_USERS = (Refusal, CompilerBug, RecursionError)
 
 
 def _either(a: Any, b: Any) -> Any:
@@ -51,22 +45,30 @@ class Statements(Expressions):
             method(statement)
             if self.frame.skipping.get() is not False:
                 rest = functools.partial(self.run, statements[place + 1 :], then)
-                self._unless(self.frame.skipping.get(), statement, rest)
+                self.unless(self.frame.skipping.get(), statement, rest)
                 return
         then()
 
-    def _unless(self, jumped: Any, node: ast.AST, run: Callable[[], None]) -> None:
+    def unless(self, jumped: Any, node: ast.AST, run: Callable[[], None]) -> None:
         def resume() -> None:
-            self._clear_jumps()
+            self.clear_jumps()
             run()
 
         branch(trace().site((node, "jumped")), jumped, lambda: None, resume)
 
-    def _clear_jumps(self) -> None:
+    def clear_jumps(self) -> None:
         """Note that no jump is under way, as is so wherever code runs at all."""
-        for flag in (self.frame.skipping, self.frame.returned, *self.frame.broken[-1:]):
+        for flag in self.frame.jumps:
             if flag.get() is not False:
                 store(flag, False)
+
+    @contextlib.contextmanager
+    def jumps_held(self) -> Iterator[None]:
+        """Let statements run whether or not a jump is under way, and then let it go on."""
+        jumps = {flag: flag.get() for flag in self.frame.jumps}
+        self.clear_jumps()
+        yield
+        trace().journal.apply(jumps)
 
     def leave(self, result: Any = None) -> None:
         store(self.frame.result, result)
@@ -196,7 +198,7 @@ class Statements(Expressions):
         frame, broken = self.frame, Cell("a break", False)
 
         def body(item: Any) -> Any:
-            self._clear_jumps()
+            self.clear_jumps()
             iteration(item)
             frame.go_to(node)
             if frame.skipping.get() is not False:
@@ -211,7 +213,7 @@ class Statements(Expressions):
         if frame.returned.get() is not False:
             store(frame.skipping, frame.returned.get())
         if otherwise := getattr(node, "orelse", None):
-            self._unless(_either(broken.get(), frame.returned.get()), otherwise[0], lambda: self.run(otherwise))
+            self.unless(_either(broken.get(), frame.returned.get()), otherwise[0], lambda: self.run(otherwise))
 
     def _Assert(self, node: ast.Assert) -> None:
         def fail() -> None:
@@ -222,93 +224,14 @@ class Statements(Expressions):
 
     def _Raise(self, node: ast.Raise) -> None:
         if node.exc is None:
-            raise self.frame.handling or RuntimeError("No active exception to reraise")
+            caught = self.frame.handling
+            host.raise_error(RuntimeError("No active exception to reraise") if caught is None else caught)
         error, cause = self.value(node.exc), node.cause and self.value(node.cause)
         self.frame.go_to(node)
         host.raise_error(calls.call(error) if isinstance(error, type) else error, cause)
 
     def _Try(self, node: ast.Try) -> None:
-        if self.frame.consumer and node.handlers and _contains(node.body, ast.Yield, ast.YieldFrom):
-            refuse("a generator cannot yield inside try and except; yield after it")
-        if _contains(node.finalbody, ast.Return, ast.Break, ast.Continue, ast.Yield):
-            refuse("compiled code cannot jump out of a finally clause; jump after it")
-        try:
-            self._try_and_handle(node)
-        except _NOT_THE_USERS:
-            raise
-        except Exception:
-            self._finally(node.finalbody)
-            raise
-        self._finally(node.finalbody)
-
-    def _finally(self, statements: Sequence[ast.stmt]) -> None:
-        """Run statements whether or not a jump is under way, and then let it go on."""
-        if statements:
-            frame = self.frame
-            jumps = {flag: flag.get() for flag in (frame.skipping, frame.returned, *frame.broken[-1:])}
-            self._clear_jumps()
-            self.run(statements)
-            trace().journal.apply(jumps)
-
-    def _try_and_handle(self, node: ast.Try) -> None:
-        """Only an error that tracing runs into can be caught, as a run cannot go on after one."""
-        block = trace().builder.scopes[-1].block
-        start, caught = len(block.ops), None
-        try:
-            self.run(node.body)
-        except _NOT_THE_USERS:
-            raise
-        except Exception as error:
-            caught = error
-        position = trace().builder.position
-        for op in Block((), block.ops[start:]).walk():
-            if (kind := _raised_by(op)) and (handler := self._handler_for(node, kind)):
-                self.frame.go_to(handler)
-                line = op.position.line if op.position else node.lineno
-                refuse(f"compiled code cannot catch an error that depends on the data (line {line}); test with if")
-        if caught is None:
-            self._unless(self.frame.skipping.get(), node, lambda: self.run(node.orelse))
-        elif not isinstance(caught, Raised) and (handler := self._handler_for(node, type(caught))):
-            self._handle(handler, caught)
-        else:
-            trace().builder.position = position
-            raise caught
-
-    def _handler_for(self, node: ast.Try, kind: type[BaseException]) -> ast.ExceptHandler | None:
-        """`BaseException` stands for an error of any kind."""
-        fits = (h for h in node.handlers if kind is BaseException or not h.type or issubclass(kind, self.value(h.type)))
-        return next(fits, None)
-
-    def _handle(self, handler: ast.ExceptHandler, error: Exception) -> None:
-        if handler.name:
-            store(self.frame.cell(handler.name), error)
-        outer, self.frame.handling = self.frame.handling, error
-        try:
-            self.run(handler.body)
-        finally:
-            self.frame.handling = outer
+        handlers.run_try(self, node)
 
     def _With(self, node: ast.With) -> None:
-        for item in node.items:
-            manager = self.value(item.context_expr)
-            if not isinstance(manager, np.errstate | contextlib.nullcontext):
-                refuse("the only context manager that compiled code supports is np.errstate; use this one outside")
-            if item.optional_vars:
-                self.assign(item.optional_vars, getattr(manager, "enter_result", None))
-        self.run(node.body)
-
-
-def _contains(statements: Sequence[ast.stmt], *kinds: type) -> bool:
-    return any(isinstance(node, kinds) for statement in statements for node in ast.walk(statement))
-
-
-def _raised_by(op: Op) -> type[BaseException] | None:
-    """Return the kind of error that Python would raise where `op` fails, if it can."""
-    if op.definition.effect < Effect.CHECK:
-        return None
-    if op.definition is ops.POSITION:
-        return IndexError
-    if isinstance(callee := op.attrs.get("callee"), host.HostCall):
-        return callee.raises
-    kind: type[BaseException] = getattr(op.attrs.get("failure"), "kind", BaseException)
-    return None if kind is Refusal else kind
+        handlers.run_with(self, node.items, node.body)

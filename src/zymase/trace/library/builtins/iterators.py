@@ -22,7 +22,7 @@ from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.library import indexing
 from zymase.trace.library.builtins.objects import type_of
 from zymase.trace.operands import index_of, is_scalar
-from zymase.trace.python import attributes, objects
+from zymase.trace.python import attributes, displays, objects
 from zymase.trace.python.calls import call
 from zymase.trace.python.iteration import (
     OWN_ITERATOR,
@@ -265,6 +265,8 @@ def _iter(x: Any, /) -> Any:
 
 @implements(OWN_ITERATOR)
 def _own_iterator(x: Any, /) -> OneShot:
+    if isinstance(x, displays.Bar):
+        return x.iterator()
     if method := attributes.special(x, "iter"):
         iterator = usable(call(method, x))
         if not isinstance(iterator, OneShot):

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from zymase.errors import call_at
-from zymase.ir.core import BOOL, Type
 from zymase.trace import host
 from zymase.trace.containers import kind_of
 from zymase.trace.context import refuse, trace
+from zymase.trace.python import objects, pure
 from zymase.trace.python.calls import takes_optional
 from zymase.trace.table import implements
-from zymase.trace.values import scalar
 
 for _function in (str, repr, ascii, format):
     implements(_function)(takes_optional(functools.partial(host.text, _function)))
@@ -57,8 +57,44 @@ implements(logging.getLogger)(logging.getLogger)
 
 @implements(logging.Logger.isEnabledFor)
 def _is_enabled_for(logger: logging.Logger, level: Any) -> Any:
-    (enabled,) = host.call(lambda level: (np.array(logger.isEnabledFor(level)),), (level,), {}, [Type(BOOL)])
-    return scalar(enabled, python=True)
+    return host.number(bool, logger.isEnabledFor, level)
+
+
+implements(np.printoptions)(lambda **options: _setting(np.printoptions, **options))
+
+
+@implements(warnings.catch_warnings)
+def _catch_warnings(*, action: str | None = None, category: Any = Warning) -> host.Setting:
+    _check_action(action)
+    return _setting(warnings.catch_warnings, action=action, category=category)
+
+
+def _setting(manager: Any, /, *args: Any, **kwargs: Any) -> host.Setting:
+    return host.Setting(functools.partial(manager, *map(objects.hashable, args), **pure.call(dict, (), kwargs)))
+
+
+def _check_action(action: str | None) -> None:
+    if action == "error":
+        refuse("compiled code does not turn NumPy's warnings into errors; test the result with np.isfinite")
+
+
+@contextlib.contextmanager
+def _filtered(add_filter: Any, /, *args: Any, **kwargs: Any) -> Iterator[None]:
+    with warnings.catch_warnings():
+        add_filter(*args, **kwargs)
+        yield
+
+
+def _add_filter(add_filter: Any, /, action: str, *args: Any, **kwargs: Any) -> None:
+    _check_action(action)
+    if (setting := host.Setting.current()) and setting.uses(warnings.catch_warnings):
+        _setting(_filtered, add_filter, action, *args, **kwargs).start()
+    else:
+        host.call(add_filter, (action, *args), kwargs)
+
+
+for _adder in (warnings.simplefilter, warnings.filterwarnings):
+    implements(_adder)(functools.partial(_add_filter, _adder))
 
 
 @implements(np.errstate)

@@ -63,13 +63,7 @@ def _round(number: Any, ndigits: Any = None) -> Any:
     if not python_type(number):
         return np.round(number, ndigits)
     # Python rounds the exact decimal expansion, which no short formula in floats can match.
-    value = value_of(number if number.dtype.kind == "f" else _int(number))
-    (rounded,) = host.call(_round_on_host, (scalar(value, python=True), ndigits), {}, [value.type], in_steps=True)
-    return scalar(rounded, python=True)
-
-
-def _round_on_host(number: float, ndigits: int) -> tuple[Any]:
-    return (np.array(round(number, ndigits)),)
+    return host.number(float if number.dtype.kind == "f" else int, round, number, ndigits)
 
 
 @implements(bool, operator.truth)

@@ -44,7 +44,9 @@ _STAND_INS: dict[type, type] = {
 def type_of(x: Any, /) -> type:
     if isinstance(x, Scalar):
         return python_type(x) or x.dtype.type
-    if isinstance(x, host.Live):
+    if isinstance(x, host.Kept) and x.cls is BaseException:
+        refuse("the class of this error depends on the data; give each class an except clause of its own")
+    if isinstance(x, host.Live | host.Kept):
         return x.cls
     if type(x) is host.Deferred and isinstance(x.function, type):
         return x.function
