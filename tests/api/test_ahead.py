@@ -112,11 +112,11 @@ def test_a_copy_in_a_loop_and_a_call_of_numpy_are_told(gradient):
             u[i] = 0.0
             for j in range(len(u)):
                 u[j] += old[j - 1]
-        return np.fft.rfft(u)
+        return np.sort(u)
 
     explanation = zy.compile(keeps_the_old_array, U.copy(), backend="native").explain()
     assert said(explanation, "Arrays copied", "u[i] = 0.0") == "Copies float64[100], 800 bytes."
-    assert said(explanation, "Calls back", "rfft") == "Calls fft."
+    assert said(explanation, "Calls back", "np.sort") == "Calls sort."
     assert "There are none" in said(gradient.explain(), "Arrays copied")
 
 

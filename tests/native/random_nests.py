@@ -22,7 +22,7 @@ from tests.support import wave
 from zymase.llvm import host, threads
 from zymase.llvm.writer import i64
 from zymase.native.code import kernels
-from zymase.native.lower import expand, overlays, tiling
+from zymase.native.lower import overlays, products, tiling
 from zymase.native.parallel import cuts
 from zymase.native.plan import layouts
 
@@ -35,7 +35,7 @@ LOWERED = [
     {(tiling, "_LARGE_BYTES"): 512, (tiling, "_TILE_BYTES"): 700},
     {(layouts, "_LEAST_SAVING"): -1, (layouts, "_LEAST_SHARE_SAVED"): -0.5, (layouts, "_SHORT"): 2},
     {(overlays, "_LEAST_SIZE"): 2, (overlays, "_LEAST_COVERAGE"): 0.05},
-    {(expand, "_LEAST_BLAS_WORK"): 1, (expand, "_LEAST_BLAS_MATRIX"): 1},
+    {(products, "_LEAST_BLAS_WORK"): 1, (products, "_LEAST_BLAS_MATRIX"): 1, (products, "_SHORT"): 1},
     {(kernels, "_LARGEST_WALKED_BY_COLUMNS"): 0, (kernels, "_LEAST_OUTLINED"): 1},
 ]
 
@@ -62,6 +62,9 @@ class Author:
         start = f"i + {min(start, slack - TRIPS)}" if self.in_loop and slack > TRIPS and self.pick([0, 1]) else start
         return f"{start} : {start} + {size} * {step} : {step}"
 
+    def position(self, room):
+        return self.pick([0, room - 1, *["i"] * (self.in_loop and room > TRIPS)])
+
     def view(self, shape):
         """Return a view of an argument, or None if none is found that is large enough."""
         for _ in range(20):
@@ -72,10 +75,7 @@ class Author:
             axes = sorted(axes) if self.random.random() < 0.6 else axes
             sizes = dict(zip(axes, shape, strict=True))
             if all((TRIPS if n == RUNNING else n) <= whole[k] for k, n in sizes.items()):
-                spans = (
-                    self.span(sizes[k], n) if k in sizes else self.pick([0, n - 1, *["i"] * (self.in_loop and n > TRIPS)])
-                    for k, n in enumerate(whole)
-                )
+                spans = (self.span(sizes[k], n) if k in sizes else self.position(n) for k, n in enumerate(whole))
                 text = f"{name}[{', '.join(map(str, spans))}]"
                 return text if axes == sorted(axes) else f"{text}.transpose({[sorted(axes).index(k) for k in axes]})"
         return None
@@ -105,7 +105,7 @@ class Author:
             lambda: f"{of(*shape)}{along('::-1')}",
             lambda: f"{of(*shape[::-1])}.T",
             lambda: f"{of(*before, 9, *after)}{along(f'np.arange({n}) * 5 % 9')}",
-            lambda: f"np.cos({of(*shape)}.real).astype(a.dtype)" if is_float else f"({of(*shape)} // ({of(*shape)} | 2))",
+            lambda: f"np.tanh({of(*shape)} / 4)" if is_float else f"({of(*shape)} // ({of(*shape)} | 2))",
         ]
         if len(shape) < 3:
             fold = self.pick(["sum({}, dtype=a.dtype)", *["max({})"] * (self.dtype.kind != "c")]).format(place)
@@ -119,7 +119,10 @@ class Author:
             forms += [lambda: f"np.concatenate([{of(*parts[0])}, {of(*parts[1])}], {k})"] * 2 * (0 < first < n)
             forms += [lambda: f"{of(*before, 2 * n + 1, *after)}{along(self.span(n, 2 * n + 1))}"] * (n < 20)
         if RUNNING not in shape:
-            forms += [lambda: f"{of(math.prod(shape))}.reshape({shape})", lambda: f"{of(*shape[::-1])}.reshape({shape})"]
+            forms += [
+                lambda: f"{of(math.prod(shape))}.reshape({shape})",
+                lambda: f"{of(*shape[::-1])}.reshape({shape})",
+            ]
         return self.pick(forms)()
 
     def statement(self):
@@ -189,7 +192,7 @@ def run_tasks_backwards(monkeypatch):
 def _assert_close(got, want):
     for ours, theirs in zip(got, want, strict=True):
         rounding = {"f": 2e-3, "d": 1e-9}.get(theirs.dtype.char.lower(), 0)
-        np.testing.assert_allclose(ours, theirs, rtol=rounding, atol=rounding * max(np.max(abs(theirs)), 1), strict=True)
+        np.testing.assert_allclose(ours, theirs, 0, rounding * max(np.max(abs(theirs)), 1), strict=True)
 
 
 def check(seed):

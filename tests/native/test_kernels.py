@@ -92,3 +92,13 @@ def test_memory_is_walked_in_order(function):
     text = str(write_program(native_ir(zy.jit(function), wave(32, 64)), {}).module)
     assert "load <" in text
     assert not [line for line in text.splitlines() if "insertelement" in line and not line.endswith("i32 0")]
+
+
+def test_blas_takes_a_transposed_column_of_any_length():
+    def products(column, a):
+        total = np.zeros((1, a.shape[1]))
+        for k in range(len(a)):
+            total += column[:k].T @ a[:k]
+        return total
+
+    assert_like_numpy(products, (wave(400, 1), wave(400, 200)), backends=["native"])

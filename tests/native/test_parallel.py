@@ -1,6 +1,5 @@
 """Loops and nests that are cut into tasks. Here the least of work makes a task, so that small programs are cut too."""
 
-import contextlib
 import copy
 import random
 
@@ -9,9 +8,8 @@ import pytest
 
 import zymase as zy
 from tests.fuzz.checks import load
+from tests.native.random_nests import run_tasks_backwards
 from tests.support import assert_like_numpy, assert_same, wave
-from zymase.llvm import threads
-from zymase.llvm.writer import i64
 from zymase.native.parallel import cuts, loops
 from zymase.rewrite import vectorise
 
@@ -26,15 +24,7 @@ def tiny_tasks(monkeypatch):
 
 @pytest.fixture
 def backwards(monkeypatch):
-    """On a busy machine the caller runs every task, in order, which would hide a dependence between them."""
-    tasks = threads.tasks
-
-    @contextlib.contextmanager
-    def last_first(writer, count, *args, **options):
-        with tasks(writer, count, *args, **options) as number:
-            yield writer.binary("sub", i64(writer.add(count, -1)), number)
-
-    monkeypatch.setattr(threads, "tasks", last_first)
+    run_tasks_backwards(monkeypatch)
 
 
 @pytest.fixture

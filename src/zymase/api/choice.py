@@ -75,16 +75,18 @@ def _products(op: Op, ranges: Ranges) -> int:
 
 
 def _work_in_python(function: Block) -> int:
-    from zymase.native.kinds import goes_to_numpy
-    from zymase.native.lower import lapack
+    from zymase.native.kinds import visits_to_python
     from zymase.native.lower.expand import expand
+    from zymase.native.own_ops import UFUNC
 
-    ranges, total = Ranges(), 0
-    for op, times in _runs(expand(function), ranges):
-        # A real factorisation is left to NumPy only for a matrix that machine code has failed on.
-        if goes_to_numpy(op) and not (op.definition in lapack.RULES and op.operands[0].kind == "f"):
+    ranges, total, expanded = Ranges(), 0, expand(function)
+    visits = set(visits_to_python(expanded))
+    for op, times in _runs(expanded, ranges):
+        if op in visits:
             elements = _work(op, ranges) if isinstance(op.definition, ops.Elementwise) else 0
             total += times * (_WORK_OF_A_VISIT + elements * _WORK_OF_A_DISPATCH)
+        elif op.definition is UFUNC:
+            total += times * _work(op, ranges) * _WORK_IN_NUMPY
     return total
 
 

@@ -141,5 +141,5 @@ def export(
     closed, options = jax.jit(func, **jit_options or {}).trace(*args).jaxpr, Options("native")
     with UsersFrames():
         block = options.optimise(run_pass("inline", inline_calls, self_contained(read_jaxpr(closed), "the function")))
-        block = engines.for_native(run_pass("expand", functools.partial(expand, with_blas=False), block), options)
+        block = engines.for_native(run_pass("expand", functools.partial(expand, with_libraries=False), block), options)
         Path(outfile).write_text(run_pass("native", standalone_text, block))

@@ -12,7 +12,7 @@ from typing import Any
 import llvmlite.binding as binding
 
 from zymase import disk
-from zymase.llvm import blas, host, maths
+from zymase.llvm import blas, host, maths, ufuncs
 
 _LIBRARIES_PER_LINKER = 16
 
@@ -66,6 +66,10 @@ def _unload(tracker: Any, linker: Any) -> None:
     tracker.close()
 
 
+def _address_of(symbol: str) -> int | None:
+    return maths.address_of(symbol) or blas.address_of(symbol) or ufuncs.address_of(symbol)
+
+
 class Library:
     """Loaded object code, which is unloaded with this object. `address` is that of the function `entry`.
 
@@ -82,9 +86,7 @@ class Library:
         imports: Mapping[str, int] | None = None,
     ) -> None:
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
-        found = {
-            symbol: address for symbol in symbols if (address := maths.address_of(symbol) or blas.address_of(symbol))
-        }
+        found = {symbol: address for symbol in symbols if (address := _address_of(symbol))}
         for symbol, address in (found | dict(imports or {})).items():
             builder.import_symbol(symbol, address)
         for symbol in {entry, *exports}:

@@ -253,6 +253,13 @@ class Writer:
         self.store(value, slot)
         return slot
 
+    def spill_all(self, type: str, values: Sequence[Reg]) -> Reg:
+        """Put some values side by side on the stack."""
+        start = self.alloca(type, max(len(values), 1))
+        for number, value in enumerate(values):
+            self.store(value, self.offset(start, type, number))
+        return start
+
     def offset(self, pointer: Reg, type: str, count: Int) -> Reg:
         return pointer if count == 0 else self.let("ptr", f"getelementptr {type}, {pointer}, {i64(count)}")
 

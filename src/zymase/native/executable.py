@@ -17,7 +17,7 @@ from zymase.ir.ops import MachineCode
 from zymase.llvm import jit, pool, threads
 from zymase.llvm.arena import Arena
 from zymase.llvm.spares import Spares
-from zymase.native.code.callouts import Callout
+from zymase.native.code.callouts import Callout, Visit
 
 ENTRY = "entry"
 
@@ -67,6 +67,7 @@ class Executable:
         self._library = jit.Library(binary.code, binary.symbols, ENTRY, imports=imports)
         self._lanes = threads.the_pool().count if self._interface.shares_loops else 1
         self._entry = _Entry(self._library.address)
+        self._visits = list(map(Visit, self._interface.callouts))
         self._limit = limit
         self._spares = Spares()
         self._verifies = verifier.is_enabled()
@@ -78,7 +79,7 @@ class Executable:
     def new_arena(self) -> Arena:
         """Return an arena for such a caller, to which no result of unknown shape can be delivered."""
         arena = Arena(self._interface.growth_sites, self._limit, self._lanes)
-        arena.handler = lambda number, addresses: self._interface.callouts[number].run(addresses, [])
+        arena.handler = lambda number, addresses: self._visits[number].run(addresses, [])
         return arena
 
     def __call__(self, args: Sequence[Any]) -> list[Data]:
@@ -98,7 +99,7 @@ class Executable:
                 results.append(np.empty(shape, dtype))
                 table.append(results[-1])
         arena = self._spares.take() or self.new_arena()
-        arena.handler = lambda number, addresses: interface.callouts[number].run(addresses, results)
+        arena.handler = lambda number, addresses: self._visits[number].run(addresses, results)
         failed = self._entry(arena.address, struct.pack(f"{len(table)}P", *map(_address_of, table)))
         arena.handler = None
         if failed:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from zymase.ir import ops
-from zymase.ir.core import Op, Shape
+from zymase.ir.core import Block, Op, Shape
 from zymase.native import scalars
-from zymase.native.own_ops import MATMUL, OVERLAY, ROUTINE, UNSET
+from zymase.native.own_ops import MATMUL, OVERLAY, ROUTINE, UFUNC, UNSET
 
 VIEWS = (ops.SLICE, ops.BROADCAST, ops.TRANSPOSE, ops.RESHAPE)
 FREE = (*VIEWS, ops.IOTA, UNSET)
 """These ops only decide where a nest finds an element."""
 
+_FACTORISATIONS = (ops.SOLVE, ops.CHOLESKY, ops.CHOLESKY_OR_NAN, ops.LU, ops.DET, ops.SLOGDET, ops.EIGH, ops.SVD)
 _OWN_CODE = {
     *(*FREE, *ops.LOOPS, *ops.WRITES, ops.IF, ops.GATHER, ops.GROWABLE, ops.LENGTH),
-    *(ops.CHECK, ops.POSITION, ops.CHECKED, MATMUL, OVERLAY, ROUTINE),
+    *(ops.CHECK, ops.POSITION, ops.CHECKED, MATMUL, OVERLAY, ROUTINE, UFUNC),
 }
 
 
@@ -33,6 +34,18 @@ def goes_to_numpy(op: Op) -> bool:
     if combine or isinstance(definition, ops.Elementwise):
         return scalars.rule_for(combine or definition, op.operands[0].dtype) is None
     return definition not in _OWN_CODE
+
+
+def visits_to_python(block: Block) -> list[Op]:
+    """List the ops that go to NumPy, but for the factorisations that do so only when machine code has failed."""
+    sides = (op.regions[1].ops for op in block.walk() if op.definition is ops.IF)
+    fallbacks = {side[0] for side in sides if len(side) == 1 and side[0].definition in _FACTORISATIONS}
+    return [op for op in block.walk() if goes_to_numpy(op) and op not in fallbacks]
+
+
+def cost_of(op: Op) -> int:
+    """Return the work of computing one element, with an addition as 1."""
+    return op.definition.cost if isinstance(op.definition, ops.Elementwise) else int(op.definition not in FREE)
 
 
 def worked_through(op: Op) -> Shape:

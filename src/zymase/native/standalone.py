@@ -73,9 +73,7 @@ def _define_entry(module: Module, arg_count: int, constants: list[Data], result_
         *(_constant(module, f"constant{k}", data) for k, data in enumerate(constants)),
         *(writer.load("ptr", writer.offset(outs, "ptr", k)) for k in range(result_count)),
     ]
-    table = writer.alloca("ptr", len(pointers))
-    for k, pointer in enumerate(pointers):
-        writer.store(pointer, writer.offset(table, "ptr", k))
+    table = writer.spill_all("ptr", pointers)
     with arena.from_malloc(writer, growth_sites) as own:
         failed = writer.call("i32", "@from_table", own, table)
         with writer.when(writer.binary("icmp ne", failed, 0), rarely=True):

@@ -138,7 +138,7 @@ def _saved(transcript: Transcript) -> list[Finding]:
 
 def _native_sections(transcript: Transcript, final: Block) -> Iterator[Section]:
     from zymase.llvm import threads
-    from zymase.native.kinds import goes_to_numpy
+    from zymase.native.kinds import visits_to_python
     from zymase.native.plan.buffers import copies_in_loops
     from zymase.native.plan.storage import on_stack
 
@@ -151,7 +151,7 @@ def _native_sections(transcript: Transcript, final: Block) -> Iterator[Section]:
         if not (on_stack(x.type) or x.made_by(ops.GROWABLE))
     )
     yield Section("Arrays copied inside loops", _by_line(copies) or [Finding(None, "There are none.")])
-    slow = [op for op in final.walk() if goes_to_numpy(op)]
+    slow = visits_to_python(final)
     if calls := _by_line(Finding(op.position, f"Calls {op.attrs.get('callee') or op.definition}.") for op in slow):
         yield Section("Calls back into Python", calls)
 

@@ -6,26 +6,24 @@ Compiled code passes a table with the address of each value. Run-time extents co
 from __future__ import annotations
 
 import ctypes
-import functools
-import math
-from typing import NamedTuple
+import sys
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.copier import with_extents
-from zymase.ir.core import BOOL, INDEX, Block, Constant, Data, DType, Op, Type, Value, constant
+from zymase.ir.core import BOOL, INDEX, Block, Constant, Data, Op, Type, Value, as_value, constant
 from zymase.ir.interpreter import evaluate
 from zymase.llvm import arena
-from zymase.native import scalars
 from zymase.native.code.memory import Memory
 
+_ALL_MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(1))
+"""An array at any offset in this is several times quicker to make than one over a buffer of its own."""
 
-@functools.lru_cache(256)
-def _array_at(address: int, shape: tuple[int, ...], dtype: DType) -> Data:
-    """A loop passes the same few buffers again and again. The array does not own its memory."""
-    raw = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
-    return np.ndarray(shape, dtype, memoryview(raw))
+
+_Table: TypeAlias = "ctypes.Array[ctypes.c_size_t]"
 
 
 class Callout(NamedTuple):
@@ -41,22 +39,38 @@ class Callout(NamedTuple):
     def values(self) -> list[Value]:
         return [*self.function.args, *(self.function.results if self.function.ops else ())]
 
-    def run(self, table: int, results: list[Data]) -> None:
-        values, function = self.values, self.function
-        addresses = dict(zip(values, (ctypes.c_void_p * len(values)).from_address(table), strict=True))
 
-        def see(value: Value) -> Data:
-            if isinstance(value, Constant):
-                return value.data
-            shape = tuple([n if isinstance(n, int) else int(see(n)) for n in value.shape])
-            return _array_at(addresses[value] or 1, shape, value.dtype).view()
+class Visit:
+    """Python's side of a callout. The arrays that it makes do not own their memory."""
 
-        if not function.ops:
-            results[self.slot] = see(function.results[0]).copy()
-        for op in function.ops:
-            with np.errstate(all="ignore"):
-                for value, result in zip(function.results, evaluate(op, list(map(see, op.operands))), strict=False):
-                    see(value)[...] = result
+    def __init__(self, callout: Callout) -> None:
+        function, self._slot, self._values = callout.function, callout.slot, callout.values
+        self._op = function.ops[0] if function.ops else None
+        self._table_type = ctypes.c_size_t * len(self._values)
+        self._operands = list(map(self._finder, self._op.operands if self._op else ()))
+        self._results = list(map(self._finder, function.results))
+
+    def _finder(self, value: Value) -> Callable[[_Table], Data]:
+        if isinstance(value, Constant):
+            return lambda _: value.data
+        place, dtype, shape = self._values.index(value), value.dtype, value.type.static_shape
+        extents = [self._finder(as_value(n)) for n in value.shape]
+
+        def find(table: _Table) -> Data:
+            known = [int(extent(table)) for extent in extents] if shape is None else shape
+            return np.ndarray(known, dtype, _ALL_MEMORY, (table[place] or 1) - 1)
+
+        return find
+
+    @np.errstate(all="ignore")
+    def run(self, address: int, delivered: list[Data]) -> None:
+        table = self._table_type.from_address(address)
+        if not self._op:
+            delivered[self._slot] = self._results[0](table).copy()
+            return
+        results = evaluate(self._op, [find(table) for find in self._operands])
+        for find, result in zip(self._results, results, strict=False):
+            find(table)[...] = result
 
 
 class Callouts:
@@ -66,40 +80,29 @@ class Callouts:
         self.machine_code: dict[str, ops.MachineCode] = {}
 
     def _call(self, callout: Callout) -> None:
-        memory, writer, values = self.memory, self.memory.writer, callout.values
-        outputs = values[len(callout.function.args) :]
-        slots = {x: writer.alloca(scalars.memory_type(x.dtype)) for x in values if not x.shape}
-        table = writer.alloca("ptr", max(len(values), 1))
-        for number, value in enumerate(values):
-            if value in slots and value not in outputs:
-                memory.store(value.dtype, memory.scalar(value), slots[value])
-            writer.store(slots.get(value) or memory.view(value).pointer, writer.offset(table, "ptr", number))
-        arena.ask_python(writer, len(self.table), table)
+        memory, writer, inputs = self.memory, self.memory.writer, callout.function.args
+        outputs = callout.values[len(inputs) :]
+        rooms = list(map(memory.room_for, outputs))
+        arena.ask_python(writer, len(self.table), writer.spill_all("ptr", [*map(memory.address_of, inputs), *rooms]))
         self.table.append(callout)
-        memory.registers.update((x, memory.load(x.dtype, slots[x])) for x in outputs if not x.shape)
+        memory.read_back(outputs, rooms)
 
     def run_in_numpy(self, op: Op) -> None:
-        self.memory.buffers.update((x, self.memory.allocate(x)) for x in op.results if x.shape)
         self._call(Callout(Block(_inputs(op), [op], op.results)))
 
     def run_machine_code(self, op: Op) -> None:
         """Call compiled code directly. The arrays among the results must hold their operands already."""
         memory, writer, callee = self.memory, self.memory.writer, op.attrs["callee"]
         results = dict(zip(callee.written, op.results, strict=True))
-        table, slots = writer.alloca("ptr", max(len(op.operands), 1)), {}
-        for number, x in enumerate(op.operands):
-            if not x.shape:
-                slots[number] = writer.alloca(scalars.memory_type(x.dtype))
-                memory.store(x.dtype, memory.scalar(x), slots[number])
-            address = slots.get(number) or memory.view(results.get(number, x)).pointer
-            writer.store(address, writer.offset(table, "ptr", number))
+        pointers = [memory.address_of(results.get(k, x) if x.shape else x) for k, x in enumerate(op.operands)]
         name, code = callee.entry_point()[0], Value(Type(INDEX))
         self.machine_code[name] = callee
-        memory.registers[code] = writer.call("i64", writer.module.declare(name, "i64", ["ptr"], "nounwind"), table)
+        function = writer.module.declare(name, "i64", ["ptr"], "nounwind")
+        memory.registers[code] = writer.call("i64", function, writer.spill_all("ptr", pointers))
         with writer.when(writer.binary("icmp ne", memory.registers[code], 0), rarely=True):
             failure = {"failure": lambda number: callee.error(int(number))}
             self.fail(Op(ops.CHECK, (constant(False, BOOL), code), failure, (), op.position))
-        memory.registers.update((x, memory.load(x.dtype, slots[k])) for k, x in results.items() if not x.shape)
+        memory.read_back(op.results, (pointers[k] for k in callee.written))
 
     def fail(self, op: Op) -> None:
         """Leave the function with the error that NumPy's definition of `op` raises."""

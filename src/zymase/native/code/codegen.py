@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 from zymase.ir import ops
 from zymase.ir.analysis import versions
 from zymase.ir.core import Block, Constant, Extent, Op, Type, Value, as_extent
-from zymase.llvm import arena, blas
+from zymase.llvm import arena
 from zymase.llvm.writer import NULL, Int, Reg, Writer, i64
-from zymase.native import own_ops, scalars
+from zymase.native import scalars
 from zymase.native.code.callouts import Callouts
 from zymase.native.code.interrupts import Interrupts
 from zymase.native.code.kernels import Kernels
+from zymase.native.code.libraries import LIBRARY_CALLS
 from zymase.native.code.memory import Buffer, Memory
 from zymase.native.kinds import goes_to_numpy
-from zymase.native.own_ops import MATMUL
 from zymase.native.parallel.loops import SharedLoop, plan_sharing
 from zymase.native.plan.buffers import BufferPlan, Taker
 from zymase.native.plan.storage import on_stack
@@ -105,8 +105,8 @@ class Codegen:
                 self.callouts.run_machine_code(op)
             case ops.UPDATE | ops.ACCUMULATE | ops.SCATTER:
                 self._write(op)
-            case own_ops.ROUTINE:
-                self._routine(op)
+            case definition if definition in LIBRARY_CALLS:
+                LIBRARY_CALLS[definition](self.kernels, op)
             case _:
                 self._compute(op)
 
@@ -116,30 +116,12 @@ class Codegen:
             memory.registers[result] = self.kernels.scalar(op)
             return
         buffer = memory.buffers[result] = memory.buffers[reused] if reused else memory.allocate(result)
-        if op.definition is MATMUL:
-            self._matmul(op, buffer.pointer)
-        elif op.definition is ops.REDUCE:
+        if op.definition is ops.REDUCE:
             self.kernels.reduce(memory.view(result), op)
         else:
             self.kernels.fill(memory.view(result), op, in_place=bool(reused))
         if not result.shape:
             memory.registers[result] = memory.load(result.dtype, buffer.pointer)
-
-    def _matmul(self, op: Op, out: Reg) -> None:
-        views = map(self.memory.view, op.operands)
-        a, b = (blas.Matrix(v.pointer, v.strides[v.strides[1] != 1], v.strides[1] != 1) for v in views)
-        m, k, n = self.memory.extents((*op.operands[0].shape, op.result.shape[1]))
-        blas.multiply(self.writer, a, b, out, (m, k, n), scalars.literal(1, op.result.dtype))
-
-    def _routine(self, op: Op) -> None:
-        memory, results, pointers = self.memory, iter(op.results), []
-        for x in op.operands:
-            if x.shape:
-                copy = next(results)
-                memory.buffers[copy] = memory.allocate(copy)
-                self.kernels.write(memory.view(copy), x)
-            pointers.append(memory.buffers[copy].pointer if x.shape else self.writer.spill(memory.scalar(x)))
-        blas.call(self.writer, op.attrs["name"], *pointers)
 
     # Checks
 

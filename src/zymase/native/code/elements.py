@@ -14,6 +14,7 @@ from zymase.llvm import simd
 from zymase.llvm.writer import Int, Reg, i64
 from zymase.native import scalars
 from zymase.native.code.memory import Memory, View
+from zymase.native.kinds import cost_of
 from zymase.native.own_ops import OVERLAY, UNSET
 
 
@@ -119,7 +120,7 @@ class Elements:
             return writer.cast("bitcast", operands[0], scalars.register_type(op.result.dtype))
         if op.definition is ops.MOD and self._is_near(*op.operands):
             return scalars.near_modulo(writer, *operands)
-        if self.lanes and getattr(op.definition, "cost", 0) >= ops.LIBM_COST:
+        if self.lanes and cost_of(op) >= ops.LIBM_COST:
             # A lane that is not in use must not send the library down a slow path.
             tame = scalars.literal(0.5, first.dtype)
             operands = [self.lanes.padded(x, tame) if x.lanes > 1 else x for x in operands]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from zymase.ir import ops
@@ -144,6 +144,26 @@ class Memory:
             return source._replace(strides=tuple(source.strides[axis] for axis in op.attrs["order"]))
         assert op.definition is ops.RESHAPE, f"{op} is not in memory"
         return self.contiguous(value.type, source.pointer)
+
+    def address_of(self, value: Value) -> Reg:
+        """Locate a contiguous array, or a copy of a scalar, for a call that takes pointers."""
+        if value.shape:
+            return self.view(value).pointer
+        slot = self.writer.alloca(scalars.memory_type(value.dtype))
+        self.store(value.dtype, self.scalar(value), slot)
+        return slot
+
+    def room_for(self, result: Value) -> Reg:
+        """Return where such a call is to write a result."""
+        buffer = self.allocate(result)
+        if result.shape:
+            self.buffers[result] = buffer
+        return buffer.pointer
+
+    def read_back(self, results: Iterable[Value], pointers: Iterable[Reg]) -> None:
+        """Load the scalars among the results that a call has written."""
+        pairs = zip(results, pointers, strict=True)
+        self.registers.update((x, self.load(x.dtype, pointer)) for x, pointer in pairs if not x.shape)
 
     def load(self, dtype: DType, pointer: Reg, suffix: str = "") -> Reg:
         loaded = self.writer.load(scalars.memory_type(dtype), pointer, f", align {dtype.alignment}{suffix}")

@@ -19,13 +19,13 @@ _LEAST_REGISTER = 64  # In bytes. With narrower ones, the divider keeps up.
 _LIFT = 2.0**64  # Brings a subnormal divisor to where it has a reciprocal.
 
 
-def divide(x: Value, divisor: Value) -> Value:
+def divide(x: Value, divisor: Value) -> Value | None:
     spread, estimate = divisor.made_by(ops.BROADCAST), current().ranges.estimate
     if not (spread and x.dtype.char in "fd" and host.vector_bytes() >= _LEAST_REGISTER):
-        return build.div(x, divisor)
+        return None
     few = spread.operands[0]
     if estimate(x.shape) < _LEAST_REUSE * estimate(few.shape):
-        return build.div(x, divisor)
+        return None
     one = build.full(few.type, 1)
     lift = build.select(build.lt(build.absolute(few), float(np.finfo(x.dtype).tiny)), build.mul(one, _LIFT), one)
     lifted = build.mul(few, lift)

@@ -15,8 +15,8 @@ from zymase.llvm import arena
 from zymase.llvm.writer import Int, Reg, i64
 from zymase.native import scalars
 from zymase.native.code.memory import Buffer
-from zymase.native.kinds import VIEWS, goes_to_numpy, worked_through
-from zymase.native.own_ops import MATMUL, ROUTINE
+from zymase.native.kinds import cost_of, visits_to_python, worked_through
+from zymase.native.own_ops import MATMUL, ROUTINE, UFUNC, named_extents
 from zymase.native.parallel.cuts import Cut, Part, Partials, estimate, nothing, sum_of_products
 from zymase.native.parallel.roles import Appended, Role, Stepped, Total, roles_in
 from zymase.native.plan.buffers import BufferPlan
@@ -54,7 +54,7 @@ def plan_sharing(loop: Op, enclosing: Sequence[Op], plan: BufferPlan) -> Sharing
     least = _least_of(work)
     trips = ops.NO_LIMIT if costs.is_measured(limit) else costs.extent(limit)
     most = Cut(ops.NO_LIMIT if any(work) else least)
-    if most.tasks_in(trips) < 2 or not all(map(costs.keeps_to_its_thread, body.walk())):
+    if most.tasks_in(trips) < 2 or visits_to_python(body) or not all(map(costs.keeps_to_its_thread, body.walk())):
         return None
     if (roles := roles_in(loop, plan)) is None:
         return None
@@ -114,16 +114,18 @@ class _Costs:
     def _of_op(self, op: Op) -> float:
         if op.definition is MATMUL:
             return self.size((*op.operands[0].shape, op.result.shape[1])) * _MATMUL_WORK
-        shape, cost = worked_through(op), getattr(op.definition, "cost", op.definition not in VIEWS)
+        if op.definition is UFUNC:
+            return self.size(named_extents(op.attrs["loop"], op.operands)[0]) * float(op.attrs["work"])
+        shape, cost = worked_through(op), cost_of(op)
         if not shape:
             return max(cost, 1) * _SCALAR_WORK
         is_stored = op.definition is not ops.REDUCE and op.results[0] not in self.lazy
         return self.size(shape) * (cost + _WORK_OF_A_STORE * is_stored)
 
     def keeps_to_its_thread(self, op: Op) -> bool:
-        """An op that goes to NumPy would wait for the GIL, and a large product starts the threads of BLAS."""
+        """Foreign code may keep state, and LAPACK or a large product starts the threads of BLAS."""
         if op.definition is not MATMUL:
-            return op.definition not in (ops.CALL, ROUTINE) and not goes_to_numpy(op)
+            return op.definition not in (ops.CALL, ROUTINE)
         extents = (*op.operands[0].shape, op.result.shape[1])
         return math.prod(self.ranges.interval(n)[1] for n in extents) <= _LARGEST_SERIAL_PRODUCT
 

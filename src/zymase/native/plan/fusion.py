@@ -14,8 +14,8 @@ from zymase.ir import ops
 from zymase.ir.analysis import use_counts
 from zymase.ir.core import Block, Op, Value
 from zymase.ir.ranges import Ranges
-from zymase.native.kinds import FREE, goes_to_numpy
-from zymase.native.own_ops import MATMUL, OVERLAY, ROUTINE
+from zymase.native.kinds import FREE, cost_of, goes_to_numpy
+from zymase.native.own_ops import MATMUL, OVERLAY, ROUTINE, UFUNC
 
 _CACHE_BYTES = 256 * 1024
 _CACHED_COST = 2
@@ -57,7 +57,7 @@ class _Fusion:
                 self.lazy.add(op.result)
                 chain[op.result] = length
                 inputs = (self.work[x] if x in self.lazy and uses[x] == 1 else self._touch(x) for x in op.operands)
-                self.work[op.result] = getattr(op.definition, "cost", op.definition not in FREE) + sum(inputs)
+                self.work[op.result] = cost_of(op) + sum(inputs)
 
     def _size(self, value: Value) -> int:
         return max(self.ranges.estimate(value.shape), 1)
@@ -87,7 +87,7 @@ class _Fusion:
         if op.definition in FREE:
             return False
         # The scalar and SIMD forms of a library function round differently, so it is computed just once.
-        if len(readers) > (1 if getattr(op.definition, "cost", 0) >= ops.LIBM_COST else _MOST_READERS):
+        if len(readers) > (1 if cost_of(op) >= ops.LIBM_COST else _MOST_READERS):
             return True
         passes = sum(readers.values()) / self._size(op.result)
         touch = self._touch(op.result)
@@ -96,7 +96,7 @@ class _Fusion:
 
     def _read_operands(self, op: Op) -> None:
         definition, arrays = op.definition, [x for x in op.operands if x.shape]
-        if goes_to_numpy(op) or definition in (ops.RESHAPE, ops.CALL):
+        if goes_to_numpy(op) or definition in (ops.RESHAPE, ops.CALL, UFUNC):
             for x in arrays:
                 self._needs_contiguous(x)
         elif definition is MATMUL:

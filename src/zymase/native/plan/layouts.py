@@ -15,7 +15,7 @@ from zymase.ir.analysis import flows
 from zymase.ir.core import Block, Constant, Op, Value
 from zymase.ir.ranges import Ranges
 from zymase.native.kinds import VIEWS, goes_to_numpy
-from zymase.native.own_ops import MATMUL, ROUTINE, UNSET
+from zymase.native.own_ops import MATMUL, ROUTINE, UFUNC, UNSET
 from zymase.native.plan import access
 from zymase.native.plan.access import Access, Survey
 from zymase.native.plan.storage import Layouts, on_stack
@@ -76,7 +76,7 @@ class _Chooser:
 
     def _collect(self, block: Block, times: float) -> None:
         for op in block.ops:
-            if goes_to_numpy(op) or op.definition in (MATMUL, ROUTINE, ops.CALL, ops.RESHAPE):
+            if goes_to_numpy(op) or op.definition in (MATMUL, ROUTINE, UFUNC, ops.CALL, ops.RESHAPE):
                 self.pinned.update(x for value in (*op.operands, *op.results) for x in self._under(value))
             elif op.regions:
                 trips = self.ranges.estimate(op.operands[:1]) if op.definition in ops.LOOPS else 0.5
