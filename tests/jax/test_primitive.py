@@ -1,5 +1,7 @@
 """JAX's transformations of a function that has gone through Zymase."""
 
+import gc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,7 @@ from jax import lax
 import zymase as zy
 from tests.jax.oracle import ENGINES, array, assert_close, total
 from zymase.jax import enzyme_jax_ir
+from zymase.xla import ffi
 
 
 def recurrence(x):
@@ -71,3 +74,15 @@ def test_a_narrow_product_is_not_merged_with_its_tangent():
     np.testing.assert_allclose(jax.grad(enzyme_jax_ir(pipeline_options=ENGINES["xla"])(f))(*args), want, atol=1e-3)
     numpy_code = zy.grad(lambda w, x: np.sum(np.tanh(x @ w)), backend="xla")
     np.testing.assert_allclose(numpy_code(*map(np.asarray, args)), want, atol=1e-3)
+
+
+@pytest.mark.parametrize("transform", [jax.jit, jax.grad])
+def test_dropped_functions_leave_no_machine_code_behind(transform):
+    def loaded_after_a_call():
+        transform(lambda x, f=zy.jit(lambda x: np.sin(x)): f(x))(1.0).block_until_ready()  # noqa: B008
+        while gc.collect():
+            pass
+        return len(ffi._records)
+
+    counts = [loaded_after_a_call() for _ in range(3)]
+    assert counts[2] <= counts[1]

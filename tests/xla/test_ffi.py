@@ -1,6 +1,7 @@
 """Machine code of the native engine, called from a program that XLA runs."""
 
 import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -22,8 +23,8 @@ def from_xla(function, *args):
     block = traced_ir(zy.jit(function), *args)
     call = native_call(block, Options())
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in block.results]
-    record = np.int64(call._record.address)
-    return call, jax.jit(lambda *args: jax.ffi.ffi_call(ffi._target(), shapes)(*args, record=record))
+    record = np.int64(call._record.number)
+    return call, jax.jit(lambda *args: jax.ffi.ffi_call(ffi._handler().target, shapes)(*args, record=record))
 
 
 def smooth(x, k):
@@ -38,7 +39,7 @@ X = wave(40).astype(np.float32)
 
 
 def test_arguments_constants_and_results_reach_their_places():
-    _, run = from_xla(smooth, X, np.int32(3))
+    _call, run = from_xla(smooth, X, np.int32(3))
     for got, want in zip(run(X, np.int32(3)), smooth(X, 3), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-4)
 
@@ -80,3 +81,32 @@ def test_a_dropped_call_frees_its_scratch_memory_and_still_runs():
     gc.collect()
     assert not arenas
     np.testing.assert_allclose(run(X, np.int32(3))[0], smooth(X, 3)[0], rtol=1e-4)
+
+
+def test_code_is_unloaded_once_its_executables_have_gone_and_their_runs_have_ended():
+    def slow(x):
+        for _ in range(200_000):
+            x = np.cos(x)
+        return x
+
+    def compile_another():
+        _call, run = from_xla(np.sin, X)
+        run(X)
+        gc.collect()
+
+    call, run = from_xla(slow, X)
+    record, (pending,) = weakref.ref(call._record), run(X)
+    del call, run
+    gc.collect()
+    compile_another()
+    np.testing.assert_allclose(pending, 0.7390851, rtol=1e-5)
+    compile_another()
+    assert record() is None
+
+
+def test_a_program_whose_code_has_been_unloaded_is_refused():
+    run = from_xla(np.sin, X)[1]
+    gc.collect()
+    gc.collect()
+    with pytest.raises(Exception, match="has been unloaded"):
+        run(X)

@@ -20,8 +20,9 @@ from zymase.errors import UsersFrames, ZymaseError
 from zymase.ir.core import Block, Type
 from zymase.ir.inlining import inline_calls
 from zymase.ir.stages import run_pass
-from zymase.jax.functions import Function, chosen, merged, negated
+from zymase.jax.functions import Function
 from zymase.jax.importing import BeyondStableHlo, like, plain, read_jaxpr, self_contained
+from zymase.jax.masks import chosen, merged, negated
 from zymase.jax.pipelines import JaXPipeline, Pipeline, checked_pipeline
 from zymase.jax.primitive import bind, prepared, varying_axes
 from zymase.jax.widths import is_64_bit

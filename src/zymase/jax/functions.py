@@ -5,11 +5,11 @@ JAX caches by the identity of a primitive's parameters, so a function keeps thos
 
 from __future__ import annotations
 
+import copy
 import functools
-import itertools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from zymase.api.budgets import budget_for
 from zymase.api.options import Options
@@ -22,25 +22,11 @@ from zymase.ir.copier import inline
 from zymase.ir.core import Block, Type, Value
 from zymase.ir.stages import run_pass
 from zymase.jax import handover
-
-Mask: TypeAlias = tuple[bool, ...]
+from zymase.jax.masks import Mask, chosen, last, merged, negated, places
 
 _T = TypeVar("_T")
 _P = ParamSpec("_P")
 _Self = TypeVar("_Self", bound="Function")
-
-
-def chosen(items: Iterable[_T], mask: Iterable[bool]) -> list[_T]:
-    return [item for item, flag in zip(items, mask, strict=True) if flag]
-
-
-def negated(mask: Iterable[bool]) -> Mask:
-    return tuple(not flag for flag in mask)
-
-
-def merged(mask: Iterable[bool], if_true: Iterable[_T], if_false: Iterable[_T]) -> list[_T]:
-    sources = iter(if_false), iter(if_true)
-    return [next(sources[flag]) for flag in mask]
 
 
 def kept(method: Callable[Concatenate[_Self, _P], _T]) -> Callable[Concatenate[_Self, _P], _T]:
@@ -84,18 +70,25 @@ class Function:
     def __repr__(self) -> str:
         return self.name
 
+    def twin(self) -> Function:
+        """Return an equal function that shares nothing which is made from it."""
+        twin = copy.copy(self)
+        twin.made = {}
+        return twin
+
     @property
     def _takes_tangent(self) -> Mask:
-        return _last(self.tangent_args, len(self.params))
+        return last(self.tangent_args, len(self.params))
 
     @property
     def _gives_tangent(self) -> Mask:
-        return _last(self.tangent_results, len(self.results))
+        return last(self.tangent_results, len(self.results))
 
     def _optimised(self, block: Block) -> Block:
         return self.options.optimise(block, has_tangents=True)  # Any function may yet be transposed.
 
     def _are_tangents(self, args: Mask) -> bool:
+        """Tell whether all of some arguments are tangents."""
         return all(chosen(self._takes_tangent, args))
 
     @kept
@@ -103,14 +96,14 @@ class Function:
         """Add a tangent for each `active` argument. Also tell which results get one."""
         varying = forward.dependants(self.block, chosen(self.block.args, active))
         moving = tuple(x in varying for x in self.block.results)
-        block = self._optimised(run_pass("jvp", forward.jvp, self.block, _numbers(active), _numbers(moving)))
+        block = self._optimised(run_pass("jvp", forward.jvp, self.block, places(active), places(moving)))
         return Function(f"jvp_{self.name}", block, self.options, sum(active), sum(moving)), moving
 
     @kept
     def batched(self, mapped: Mask, size: int) -> tuple[Function, Mask]:
         """Give a first axis to the `mapped` arguments. Also tell which results get one."""
         varies = tuple(varying_results(self.block, mapped))
-        stacked = functools.partial(batch, shared=_numbers(negated(varies)))
+        stacked = functools.partial(batch, shared=places(negated(varies)))
         block = self._optimised(run_pass("batch", stacked, self.block, mapped, size))
         return Function(f"vmap_{self.name}", block, self.options, self.tangent_args, self.tangent_results), varies
 
@@ -130,9 +123,8 @@ class Function:
         if block is self.block and all(needed):
             return self, needed
         counts = sum(chosen(self._takes_tangent, needed)), sum(chosen(self._gives_tangent, wanted))
-        return Function(
-            self.name, Block(chosen(block.args, needed), block.ops, block.results), self.options, *counts
-        ), needed
+        block = Block(chosen(block.args, needed), block.ops, block.results)
+        return Function(self.name, block, self.options, *counts), needed
 
     @kept
     def known_part(self, unknown: Mask) -> tuple[Function, Mask, Mask]:
@@ -145,9 +137,10 @@ class Function:
             gives = negated(varying_results(self.block, unknown))
         # With zeros for the unknown arguments, a check on them could fail, or a loop run for ever.
         part, takes = self.pruned(gives, unknown if self._are_tangents(unknown) else None)
-        if any(chosen(unknown, takes)):
-            return Function(self.name, Block(), self.options), (False,) * len(unknown), (False,) * len(gives)
-        return part, takes, gives
+        return self._empty_part() if any(chosen(unknown, takes)) else (part, takes, gives)
+
+    def _empty_part(self) -> tuple[Function, Mask, Mask]:
+        return Function(self.name, Block(), self.options), (False,) * len(self.params), (False,) * len(self.results)
 
     @kept
     def split(self, unknown: Mask) -> Split | None:
@@ -236,7 +229,7 @@ class _Pushforward(Function):
 
     @functools.cached_property
     def block(self) -> Block:  # type: ignore[override]
-        seeds = _last(self.tangent_results, len(self._backward.params))
+        seeds = last(self.tangent_results, len(self._backward.params))
         adjoint, takes = self._backward.transposed(seeds, (True,) * self.tangent_args)
         return build_function(self.params, lambda *args: inline(adjoint.block, chosen(args, takes)))
 
@@ -259,12 +252,4 @@ class _Pushforward(Function):
         return _Pushforward(backward, sum(wanted)), (*takes[: self._fixed], *[True] * self.tangent_args)
 
     def known_part(self, unknown: Mask) -> tuple[Function, Mask, Mask]:
-        return Function(self.name, Block(), self.options), (False,) * len(unknown), (False,) * len(self.results)
-
-
-def _last(count: int, length: int) -> Mask:
-    return tuple(k >= length - count for k in range(length))
-
-
-def _numbers(mask: Mask) -> list[int]:
-    return list(itertools.compress(itertools.count(), mask))
+        return self._empty_part()

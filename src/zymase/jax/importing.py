@@ -29,7 +29,7 @@ from zymase.ir.copier import inline
 from zymase.ir.core import Block, Effect, Extent, Type, Value, constant
 from zymase.ir.stages import run_pass
 from zymase.jax.conventions import BEYOND_STABLEHLO, ENCLOSING, follows_zymase
-from zymase.jax.functions import chosen, merged, negated
+from zymase.jax.masks import chosen, merged, negated
 from zymase.jax.primitive import CALL, varying_axes
 from zymase.jax.widths import is_64_bit
 from zymase.stablehlo.importer import read_function

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax._src import util as jax_util
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.interpreters import partial_eval as pe
@@ -15,16 +16,15 @@ from jax.interpreters import partial_eval as pe
 from zymase.api.options import Options
 from zymase.ir.core import Block, Effect
 from zymase.jax import lowering
-from zymase.jax.functions import Function, Mask, chosen, kept, merged, negated
+from zymase.jax.functions import Function, kept
+from zymase.jax.masks import Mask, chosen, merged, negated
 from zymase.jax.widths import narrowed
 
 CALL: Any = Primitive("zymase_call")
 CALL.multiple_results = True
 
-
-def call(block: Block, args: Sequence[Any], options: Options, name: str = "zymase") -> list[Any]:
-    """Apply a function in IR to JAX arrays or tracers of its arguments' types."""
-    return bind(prepared(block, options, name), args)
+# Otherwise JAX's caches would keep the last few thousand functions, with their machine code and scratch memory.
+getattr(jax_util, "weakref_cache_key_types", set[Any]()).update([Function, *Function.__subclasses__()])
 
 
 def prepared(block: Block, options: Options, name: str) -> Function:
@@ -56,9 +56,12 @@ def _result_types(*args: Any, function: Function) -> list[Any]:
 
 @kept
 def _jitted(function: Function) -> tuple[Any, bool]:
-    """Also tell whether a call can raise or print."""
+    """Also tell whether a call can raise or print.
+
+    JAX keeps what it traces while the jitted function lives. If that were `function` itself, neither could ever go.
+    """
     has_effects = any(op.effect >= Effect.CHECK for op in function.block.ops)
-    return jax.jit(functools.partial(CALL.bind, function=function)), has_effects
+    return jax.jit(functools.partial(CALL.bind, function=function.twin())), has_effects
 
 
 def _run(*args: Any, function: Function) -> Any:

@@ -1,7 +1,7 @@
 """Lets a program that XLA runs on the CPU call machine code of ours, through XLA's foreign function interface.
 
-One handler serves every function. A call's only attribute is the address of a record, which says what to run. The
-handler visits Python only to get an arena where none is idle, and to learn the text of an error.
+One handler, in `handler.py`, serves every function. A call's only attribute is the number of a record, which says what
+to run. A run visits Python only to get an arena where none is idle, and to learn the text of an error.
 """
 
 from __future__ import annotations
@@ -9,10 +9,11 @@ from __future__ import annotations
 import collections
 import ctypes
 import functools
+import itertools
 import secrets
 import weakref
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 
@@ -22,9 +23,11 @@ from zymase.ir.builder import function
 from zymase.ir.core import Block, Data, Effect, Type, Value
 from zymase.llvm import jit
 from zymase.llvm.arena import Arena
-from zymase.llvm.writer import NULL, Module, Reg, Writer, i64
 from zymase.stablehlo.names import type_text
 from zymase.stablehlo.spelling import Spelling
+from zymase.xla import handler
+
+_T = TypeVar("_T")
 
 
 class Code(NamedTuple):
@@ -35,125 +38,53 @@ class Code(NamedTuple):
     new_arena: Callable[[], Arena]  # Whatever holds this also keeps `entry` loaded.
 
 
-# The words of a record. Idle arenas wait in its last ones.
-_ENTRY, _CALLBACK, _CONSTANT_COUNT, _CONSTANTS, _IDLE, _RECORD_WORDS = 0, 1, 2, 3, 4, 20
-_LEND, _RETIRE, _EXPLAIN = range(3)
-_MESSAGE_BYTES = 4096
-
-# Offsets in bytes, from xla/ffi/api/c_api.h.
-_FRAME_EXTENSION, _FRAME_API, _FRAME_ARGS, _FRAME_RESULTS, _FRAME_ATTRIBUTES = 8, 16, 40, 80, 160
-_LIST_SIZE, _LIST_ITEMS, _BUFFER_DATA, _SCALAR_VALUE, _API_ERROR_CREATE = 16, 32, 24, 8, 48
-_EXTENSION_KIND, _EXTENSION_METADATA, _METADATA_VERSION, _METADATA_TRAITS = 8, 24, 8, 32
-_IS_METADATA, _UNKNOWN_ERROR = 1, 2
-
-
-class _HandlerWriter(Writer):
-    def field(self, pointer: Reg, offset: int, type: str = "ptr") -> Reg:
-        return self.load(type, self.offset(pointer, "i8", offset))
-
-    def fill(self, pointer: Reg, offset: int, *fields: Reg) -> None:
-        for value in fields:
-            self.store(value, self.offset(pointer, "i8", offset))
-            offset += 4 if value.type == "i32" else 8
-
-    def answer_metadata_query(self, frame: Reg) -> None:
-        extension = self.field(frame, _FRAME_EXTENSION)
-        with self.when(self.binary("icmp ne", extension, NULL), rarely=True):  # noqa: SIM117
-            with self.when(self.binary("icmp eq", self.field(extension, _EXTENSION_KIND, "i32"), _IS_METADATA)):
-                metadata = self.field(extension, _EXTENSION_METADATA)
-                self.fill(metadata, _METADATA_VERSION, i64(24), NULL, Reg("i32", "0"), Reg("i32", "1"))
-                self.fill(metadata, _METADATA_TRAITS, Reg("i32", "0"))
-                self.return_now(NULL)
-
-    def table(self, frame: Reg, record: Reg) -> Reg:
-        arg_count, result_count = (self.field(frame, at + _LIST_SIZE, "i64") for at in (_FRAME_ARGS, _FRAME_RESULTS))
-        constant_count = self.field(record, 8 * _CONSTANT_COUNT, "i64")
-        first_result = self.add(arg_count, constant_count)
-        table = self.let("ptr", f"alloca ptr, {self.add(first_result, result_count)}")
-        constants = self.field(record, 8 * _CONSTANTS)
-        self.copy_bytes(self.offset(table, "ptr", arg_count), constants, self.mul(constant_count, 8))
-        for at, start, count in ((_FRAME_ARGS, 0, arg_count), (_FRAME_RESULTS, first_result, result_count)):
-            with self.counted(count) as k:
-                buffer = self.load("ptr", self.offset(self.field(frame, at + _LIST_ITEMS), "ptr", k))
-                self.store(self.field(buffer, _BUFFER_DATA), self.offset(table, "ptr", self.add(start, k)))
-        return table
-
-    def ask(self, record: Reg, request: int, arena: Reg, message: Reg) -> Reg:
-        return self.call("ptr", self.field(record, 8 * _CALLBACK).name, i64(request), arena, message)
-
-    def idle_word(self, record: Reg, k: Reg) -> Reg:
-        return self.offset(record, "ptr", self.add(k, _IDLE))
-
-    def take_arena(self, record: Reg, message: Reg) -> Reg:
-        found, searching = self.spill(NULL), self.spill(Reg("i1", "true"))
-        with self.counted(_RECORD_WORDS - _IDLE, flag=searching) as k:
-            arena = self.let("ptr", f"atomicrmw xchg {self.idle_word(record, k)}, {NULL} acq_rel")
-            self.store(arena, found)
-            self.store(self.binary("icmp eq", arena, NULL), searching)
-        with self.when(self.load("i1", searching), rarely=True):
-            self.store(self.ask(record, _LEND, NULL, message), found)
-        return self.load("ptr", found)
-
-    def give_back(self, record: Reg, arena: Reg) -> None:
-        with self.counted(_RECORD_WORDS - _IDLE) as k:
-            swap = self.let("{ptr, i1}", f"cmpxchg {self.idle_word(record, k)}, {NULL}, {arena} acq_rel monotonic")
-            with self.when(self.let("i1", f"extractvalue {swap}, 1")):
-                self.return_now(NULL)
-        self.ask(record, _RETIRE, arena, NULL)
-        self.return_now(NULL)
-
-
-def _handler_text() -> str:
-    w, frame = _HandlerWriter(Module()), Reg("ptr", "%frame")
-    w.answer_metadata_query(frame)
-    record = w.load("ptr", w.field(w.load("ptr", w.field(frame, _FRAME_ATTRIBUTES)), _SCALAR_VALUE))
-    message = w.alloca("i8", _MESSAGE_BYTES)
-    w.store(Reg("i8", "0"), message)
-    table, arena = w.table(frame, record), w.take_arena(record, message)
-    with w.when(w.binary("icmp ne", arena, NULL)):
-        with w.when(w.binary("icmp eq", w.call("i32", w.field(record, 8 * _ENTRY).name, arena, table), 0)):
-            w.give_back(record, arena)
-        w.ask(record, _EXPLAIN, arena, message)
-    error = w.alloca("ptr", 4)
-    w.fill(error, 0, i64(28), NULL, message, Reg("i32", str(_UNKNOWN_ERROR)))
-    w.do(f"ret {w.call('ptr', w.field(w.field(frame, _FRAME_API), _API_ERROR_CREATE).name, error)}")
-    w.finish("handler", f"define ptr @handler({frame}) nounwind")
-    return str(w.module)
-
-
-_TAKE = """define ptr @take(ptr %word) nounwind {
-  %arena = atomicrmw xchg ptr %word, ptr null acq_rel
-  ret ptr %arena
-}"""
-
-
-def _load(text: str, name: str) -> int:
-    library = jit.Library(jit.object_code(text), (), name)
-    _keep_for_good(library)
-    return library.address
-
-
-@functools.cache
-def _target() -> str:
-    """Register the handler. Its name is this process's own, so no other process takes an address for a record."""
-    handler, name = ctypes.c_void_p(_load(_handler_text(), "handler")), f"zymase_{secrets.token_hex(6)}"
-    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")  # type: ignore[no-untyped-call]
-    return name
-
-
-@functools.cache
-def _taker() -> Callable[[int], int | None]:
-    """Return a function that empties a word, and gives what was there, in one step."""
-    return ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(_load(_TAKE, "take"))
-
-
-def _keep_for_good(thing: object) -> None:
-    """XLA runs a program some time after it is asked to, so nothing tells when the last call has ended."""
+def _kept_for_good(thing: _T) -> _T:
+    """XLA may use it while Python shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    return thing
 
 
-_Callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
+class _Handler(NamedTuple):
+    target: str
+    take: Callable[[int], int | None]  # Empties a word, and gives what was there, in one step.
+
+
+@functools.cache
+def _handler() -> _Handler:
+    """Load and register the handler. Its name is this process's own, as the numbers of the records are."""
+    target, lease_type = f"zymase_{secrets.token_hex(6)}", _kept_for_good(ctypes.c_int64())
+    new_lease = _kept_for_good(ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p)(_new_lease))
+    imports = {"lease_type": ctypes.addressof(lease_type), "new_lease": _address(new_lease)}
+    code = jit.object_code(handler.text())
+    library = _kept_for_good(jit.Library(code, (), "execute", exports=handler.EXPORTS, imports=imports))
+    type_info = _kept_for_good((ctypes.c_void_p * 3)(24, None, library.exported["end_lease"]))
+    addresses = {"type_id": imports["lease_type"], "type_info": ctypes.addressof(type_info)}
+    jax.ffi.register_ffi_type(target, _capsules(addresses), platform="cpu")
+    addresses = {"instantiate": library.exported["instantiate"], "execute": library.address}
+    jax.ffi.register_ffi_target(target, _capsules(addresses), platform="cpu")
+    return _Handler(target, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(library.exported["take"]))
+
+
+def _address(callback: Any) -> int:
+    return ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+
+def _capsules(addresses: dict[str, int]) -> Any:
+    return {name: jax.ffi.pycapsule(ctypes.c_void_p(x)) for name, x in addresses.items()}  # type: ignore[no-untyped-call]
+
+
+# Errors
+
 _recent_errors: collections.deque[tuple[str, BaseException]] = collections.deque(maxlen=8)
+
+
+def _report(error: BaseException, message: int) -> None:
+    """Write the text of an error, for XLA, at the address `message`."""
+    whole = f"{type(error).__name__}: {error}".partition("\0")[0]
+    text = whole.encode(errors="replace")[: handler.MESSAGE_BYTES - 1].decode(errors="ignore")
+    _recent_errors.append((text, error.with_traceback(None)))
+    if message:
+        ctypes.memmove(message, text.encode() + b"\0", len(text.encode()) + 1)
 
 
 def original_error(error: BaseException) -> BaseException | None:
@@ -161,45 +92,65 @@ def original_error(error: BaseException) -> BaseException | None:
     return next((cause for text, cause in reversed(_recent_errors.copy()) if text in str(error)), None)
 
 
+# Records, and the leases by which XLA's executables keep them
+
+_Callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
+_numbers = itertools.count()
+_records: weakref.WeakValueDictionary[int, _Record] = weakref.WeakValueDictionary()
+_leases: dict[int, tuple[ctypes.c_void_p, _Record]] = _kept_for_good({})
+
+
 class _Record:
     def __init__(self, code: Code) -> None:
-        self._code, self._take = code, _taker()
+        self._code, self._take = code, _handler().take
         self._arenas: dict[int, Arena] = {}
         self._constants = (ctypes.c_void_p * len(code.constants))(*(x.ctypes.data for x in code.constants))
         self._callback = _Callback(self._answer)
-        callback, constants = ctypes.cast(self._callback, ctypes.c_void_p), ctypes.addressof(self._constants)
-        self._words = (ctypes.c_void_p * _RECORD_WORDS)(code.entry, callback, len(code.constants), constants)
-        self.address = ctypes.addressof(self._words)
-        _keep_for_good(self)
+        words = code.entry, _address(self._callback), len(code.constants), ctypes.addressof(self._constants)
+        self._words = (ctypes.c_void_p * handler.RECORD_WORDS)(*words)
+        self.address, self.number = ctypes.addressof(self._words), next(_numbers)
+        _records[self.number] = self
 
     def _answer(self, request: int, address: int, message: int) -> int | None:
         try:
-            if request == _LEND:
+            if request == handler.LEND:
                 arena = self._code.new_arena()
                 self._arenas[arena.address] = arena
                 return arena.address
             arena = self._arenas.pop(address)
             arena.free_all()
-            if request == _EXPLAIN:
+            if request == handler.EXPLAIN:
                 raise arena.error or KeyboardInterrupt()
         except BaseException as error:
-            text = f"{type(error).__name__}: {error}".encode(errors="replace")[: _MESSAGE_BYTES - 1].partition(b"\0")[0]
-            text = text.decode(errors="ignore").encode()
-            _recent_errors.append((text.decode(), error.with_traceback(None)))
-            ctypes.memmove(message, text + b"\0", len(text) + 1)
+            _report(error, message)
         return None
 
     def free_idle_arenas(self) -> None:
-        for word in range(_IDLE, _RECORD_WORDS):
+        for word in range(handler.FIRST_IDLE, handler.RECORD_WORDS):
             if address := self._take(self.address + 8 * word):
-                self._answer(_RETIRE, address, 0)
+                self._answer(handler.RETIRE, address, 0)
+
+
+def _new_lease(number: int, message: int) -> int | None:
+    """Keep a record for an executable, and let go of those whose executables have gone."""
+    record = _records.get(number)
+    for address, (lease, _) in _leases.copy().items():
+        if not lease.value:
+            _leases.pop(address, None)
+    if record is None:
+        _report(
+            ZymaseError("this program calls machine code that has been unloaded; lower its function again"), message
+        )
+        return None
+    lease = ctypes.c_void_p(record.address)
+    _leases[ctypes.addressof(lease)] = lease, record
+    return ctypes.addressof(lease)
 
 
 class NativeCall(ops.Opaque):
     """A call of compiled code, which export writes as one custom call. All its extents are constants.
 
-    Whoever runs the exported text should keep this object. Without it the code still runs, but its scratch memory has
-    been given back.
+    The text can be compiled while this object lives. An executable then keeps the code for as long as it needs it.
     """
 
     name = "a function in machine code"
@@ -221,9 +172,9 @@ class NativeCall(ops.Opaque):
     @property
     def spelling(self) -> Spelling:
         attributes = {
-            "call_target_name": f'"{_target()}"',
+            "call_target_name": f'"{_handler().target}"',
             "api_version": "4 : i32",
-            "backend_config": f"{{record = {self._record.address} : i64}}",
+            "backend_config": f"{{record = {self._record.number} : i64}}",
             "has_side_effect": "true" if self.effect is Effect.EXTERNAL else "false",
             "operand_layouts": _layouts(self._params),
             "result_layouts": _layouts(self._results),
