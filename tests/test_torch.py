@@ -111,3 +111,40 @@ def test_a_random_function_has_a_gradient_but_is_never_run_again():
     torch.testing.assert_close(torch.autograd.grad(y.sum(), x, retain_graph=True)[0], y.float())
     with pytest.raises(zy.ZymaseError, match="runs the function again"):
         torch.autograd.grad(y.sum(), x, create_graph=True)
+
+
+def test_a_function_is_not_run_again_on_other_data():
+    x, weights = torch.ones(3, requires_grad=True), np.ones(3)
+    y = wrap(lambda x: x * x * weights)(x).sum()
+    weights *= 5
+    assert torch.autograd.grad(y, x, retain_graph=True)[0].tolist() == [2, 2, 2]
+    with pytest.raises(zy.ZymaseError, match="has changed since the call"):
+        torch.autograd.grad(y, x, create_graph=True)
+
+
+def test_results_share_no_memory():
+    first, second = wrap(lambda x: (2 * x,) * 2)(torch.ones(1, requires_grad=True))
+    first += 1
+    assert second.item() == 2
+
+
+def test_a_backward_pass_frees_the_tapes():
+    x = torch.ones(10_000, dtype=torch.float64, requires_grad=True)
+    wrapped(x, 0.5, 20).sum().backward()
+    tracemalloc.start()
+    loss = wrapped(x, 0.5, 20).sum()
+    held, _ = tracemalloc.get_traced_memory()
+    loss.backward()
+    left, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert left < 3 * x.nbytes < 15 * x.nbytes < held
+
+
+def test_torch_compile_leaves_it_alone():
+    got, want = torch.compile(lambda x, gain: wrapped(x, gain).sum(), backend="eager"), port(*(args := leaves())).sum()
+    torch.testing.assert_close(torch.autograd.grad(got(*args), args), torch.autograd.grad(want, args))
+
+
+def test_the_older_vmap_of_autograd_is_refused():
+    with pytest.raises(zy.ZymaseError, match=r"use torch\.func"):
+        torch.autograd.functional.jacobian(wrapped, leaves(), vectorize=True)

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,11 +27,14 @@ from zymase.trace.containers import adopt, map_leaves
 from zymase.trace.context import refuse, trace
 from zymase.trace.library.draws import has_draws
 from zymase.trace.lists import plain
+from zymase.trace.program import fingerprint
 from zymase.trace.python.calls import Traceable, call
 from zymase.trace.subfunction import is_inexact, without_rows
 from zymase.trace.values import Traced
 
 __all__ = ["wrap"]
+
+_SAMPLED_ELEMENTS = 4096
 
 
 def wrap(
@@ -49,6 +53,7 @@ def wrap(
     code = _Code(_Value(fn, options), ReverseProduct(fn, options))
 
     @functools.wraps(fn, updated=())
+    @_outside_dynamo
     def on_tensors(*args: Any, **kwargs: Any) -> Any:
         tensors: list[torch.Tensor] = []
         given = [_hollowed(x, lambda leaf: isinstance(leaf, torch.Tensor), tensors) for x in (*args, *kwargs.values())]
@@ -57,6 +62,16 @@ def wrap(
         return _refilled(job.skeleton, results)
 
     return on_tensors
+
+
+def _outside_dynamo(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep `torch.compile` from tracing into a function. To disable it at once would import Dynamo, which is slow."""
+
+    def shielded(*args: Any, **kwargs: Any) -> Any:
+        run = torch.compiler.disable(function) if torch.compiler.is_compiling() else function  # type: ignore[no-untyped-call]
+        return run(*args, **kwargs)
+
+    return shielded
 
 
 # Trees with places for arrays
@@ -169,29 +184,69 @@ class _Code:
 def _array(tensor: torch.Tensor) -> Any:
     try:
         array = tensor.numpy(force=True).view()
-    except TypeError:
-        raise ZymaseError(f"NumPy has no array like this {tensor.layout} tensor of {tensor.dtype}") from None
+    except (TypeError, RuntimeError):
+        if torch._C._functorch.is_legacy_batchedtensor(tensor):
+            raise ZymaseError("vectorize=True and is_grads_batched=True are not supported; use torch.func") from None
+        kind = f"{tensor.layout} tensor of {tensor.dtype} on {tensor.device}"
+        raise ZymaseError(f"NumPy has no array like this {kind}") from None
     array.flags.writeable = False
     return array if array.ndim else array[()]
 
 
-def _tensor(x: Any, device: torch.device) -> torch.Tensor:
-    is_own = isinstance(x, np.ndarray) and x.flags.owndata and x.flags.writeable
-    return torch.from_numpy(x if is_own else np.array(x, order="C")).to(device)
+def _tensors(arrays: Iterable[Any], devices: Iterable[torch.device]) -> tuple[torch.Tensor, ...]:
+    """Hand over each array's memory, but only once: autograd must know of any memory that two tensors share."""
+    tensors, taken = [], set[int]()
+    for x, device in zip(arrays, devices, strict=False):
+        is_own = isinstance(x, np.ndarray) and x.flags.owndata and x.flags.writeable and id(x) not in taken
+        tensors.append(torch.from_numpy(x if is_own else np.array(x, order="C")).to(device))
+        taken.add(id(x))
+    return tuple(tensors)
+
+
+def _sample(leaf: Any) -> object:
+    if not isinstance(leaf, np.ndarray):
+        return fingerprint(leaf)
+    return (leaf if leaf.size <= _SAMPLED_ELEMENTS else leaf.flat[:: leaf.size // _SAMPLED_ELEMENTS | 1]).tobytes()
+
+
+class _Saved:
+    """What a call leaves for `backward`: any `pullback`, and a sample of what it read besides its tensors."""
+
+    def __init__(self, code: Compiled, args: tuple[Any, ...], arrays: Sequence[Any], pullback: Any) -> None:
+        self.pullback, self._code, self._args, self._arrays = pullback, code, args, arrays
+        found = code.inputs_of(args)
+        self._variant = found[0] if found else None
+        self._samples = self._sampled(found[1]) if found else None
+
+    def _sampled(self, leaves: Sequence[Any]) -> list[object]:
+        from_tensors = set(map(id, self._arrays))
+        return [_sample(x) for x in leaves if id(x) not in from_tensors]
+
+    def require_same_inputs(self) -> None:
+        found = self._code.inputs_of(self._args, self._variant)
+        if found is None or self._sampled(found[1]) != self._samples:
+            raise ZymaseError(
+                f"this derivative runs {self._code.title} again, but a variable or a NumPy array that it reads has "
+                "changed since the call; pass that as a number or a tensor"
+            )
 
 
 class _Job:
-    """One application of a flat function. Running it leaves the `skeleton`, and the `pullback` if one is wanted."""
+    """One application of a flat function. Running it leaves the `skeleton`, and what is `saved` if that is wanted."""
 
     def __init__(self, code: _Code, flat: _Bound, tensors: Sequence[torch.Tensor]) -> None:
-        self.code, self.flat = code, flat
-        self.active = tuple(torch.is_grad_enabled() and x.requires_grad for x in tensors)
+        self.code, self.flat, self.saves = code, flat, torch.is_grad_enabled()
+        self.active = tuple(self.saves and x.requires_grad for x in tensors)
         self.device = tensors[0].device if tensors else torch.device("cpu")
         self.skeleton: Any = None
-        self.pullback: Callable[[Any], Sequence[Any]] | None = None
+        self.saved: _Saved | None = None
 
-    def apply(self, tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    def apply(self, tensors: Sequence[torch.Tensor], outer: _Job | None = None) -> Sequence[torch.Tensor]:
+        """Run under autograd, perhaps in the place of an `outer` job."""
         results: Sequence[torch.Tensor] = _Function.apply(self, *tensors)  # type: ignore[no-untyped-call]
+        if outer:  # It has no use for the pullback, whose cotangents are stacked.
+            outer.skeleton, outer.saved, outer.active = self.skeleton, self.saved, ()
+        self.saved = None  # From here on, the graph decides how long that lives.
         return results
 
     def derived(self, rule: Callable[..., Any], how: Sequence[Any], tensors: Sequence[torch.Tensor]) -> _Job:
@@ -199,11 +254,13 @@ class _Job:
 
     def run(self, arrays: tuple[Any, ...]) -> list[Any]:
         if any(self.active):
-            function = _Bound(_of_some, self.flat, arrays, self.active)
-            result, self.pullback = self.code.with_pullback(function, *itertools.compress(arrays, self.active))
+            code, function = self.code.with_pullback, _Bound(_of_some, self.flat, arrays, self.active)
+            args = function, *itertools.compress(arrays, self.active)
+            (leaves, self.skeleton), pullback = code(*args)
         else:
-            result = self.code.value(self.flat, *arrays)
-        leaves, self.skeleton = result
+            code, args, pullback = self.code.value, (self.flat, *arrays), None
+            leaves, self.skeleton = code(*args)
+        self.saved = _Saved(code, args, arrays, pullback) if self.saves else None
         return list(leaves)
 
 
@@ -214,23 +271,31 @@ def _has_tangent(x: torch.Tensor) -> bool:
 class _Function(torch.autograd.Function):
     @staticmethod
     def forward(job: _Job, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(_tensor(x, job.device) for x in job.run(tuple(map(_array, tensors))))
+        return _tensors(job.run(tuple(map(_array, tensors))), itertools.repeat(job.device))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.job, *tensors = inputs
         ctx.moving, ctx.devices = list(map(_has_tangent, output)), [x.device for x in tensors]
-        ctx.save_for_backward(*tensors)
+        # PyTorch frees the saved tensors after a backward pass. One of them holds the tapes, so that they go too.
+        holder: Any = torch.empty(0)
+        holder.saved = saved = ctx.job.saved
+        ctx.find_saved = weakref.ref(saved) if saved else lambda: None
+        ctx.save_for_backward(*tensors, holder)
         ctx.save_for_forward(*tensors)
 
     @staticmethod
+    @_outside_dynamo
     def backward(ctx: Any, *cotangents: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        job, active = ctx.job, ctx.needs_input_grad[1:]
-        if job.pullback and active == job.active and not torch.is_grad_enabled():
-            arrays = job.pullback((list(map(_array, cotangents)), None))
-            found = iter(map(_tensor, arrays, itertools.compress(ctx.devices, active)))
+        job, saved, active = ctx.job, ctx.find_saved(), ctx.needs_input_grad[1:]
+        found: Iterator[torch.Tensor]
+        if saved and saved.pullback and active == job.active and not torch.is_grad_enabled():
+            arrays = saved.pullback((list(map(_array, cotangents)), None))
+            found = iter(_tensors(arrays, itertools.compress(ctx.devices, active)))
         else:
-            tensors = [*ctx.saved_tensors, *cotangents]
+            if saved:
+                saved.require_same_inputs()
+            tensors = [*ctx.saved_tensors[:-1], *cotangents]
             found = iter(job.derived(_pulled_back, active, tensors).apply(tensors))
         return None, *(next(found) if flag else None for flag in active)
 
@@ -244,6 +309,5 @@ class _Function(torch.autograd.Function):
     @staticmethod
     def vmap(_: Any, in_dims: Sequence[int | None], job: _Job, *tensors: torch.Tensor) -> tuple[Any, int]:
         stacked = job.derived(_mapped, [None if axis is None else _place(axis) for axis in in_dims[1:]], tensors)
-        results = stacked.apply(tensors)
-        job.skeleton = stacked.skeleton
-        return results, 0
+        stacked.saves |= job.saves
+        return stacked.apply(tensors, job), 0

@@ -74,6 +74,18 @@ class Compiled(Wrapper):
         sources = [source.fetch(inputs.leaves) for source in variant.program.sources]
         return variant.program, dict(zip(self._labels(key), key.structures, strict=True)), sources
 
+    def inputs_of(self, args: tuple[Any, ...], variant: Variant | None = None) -> tuple[Variant, list[Any]] | None:
+        """Return the code for a call, and the numbers and arrays that it reads, captured ones included.
+
+        Return None if there is no code yet, or if the given `variant` does not suit the call.
+        """
+        arguments = Flattener()
+        key = Key(arguments.visit_all(args), ())
+        if variant is None:
+            return (found := self._variants.find(key, arguments)) and (found[0], found[1].leaves)
+        inputs = variant.program.match(arguments) if key == variant.key else None
+        return (variant, inputs.leaves) if inputs else None
+
     @property
     def title(self) -> str:
         """The function's name, inside those of its transforms."""
