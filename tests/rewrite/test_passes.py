@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -5,8 +6,12 @@ import zymase as zy
 from tests.ir_support import count, native_ir, ops_in_loops
 from tests.support import assert_like_numpy, wave
 from zymase.errors import CompilerBug
-from zymase.ir import ops
+from zymase.ir import build, ops
+from zymase.ir.builder import function
+from zymase.ir.core import Type
+from zymase.ir.interpreter import interpret
 from zymase.ir.stages import run_pass
+from zymase.rewrite.passes import optimise
 
 
 def test_equal_work_is_done_once():
@@ -68,6 +73,26 @@ def test_a_reshape_does_not_leave_the_check_of_its_size():
 
 def test_the_root_of_minus_infinity_is_numpys():
     assert_like_numpy(lambda x: (x**0.5, x[0] ** 0.5, x[1] ** 0.5), (np.array([-np.inf, 2.0]),))
+
+
+def test_the_sign_of_a_zero_survives_a_root_and_a_subtraction():
+    assert_like_numpy(lambda x: 1 / x[0] ** 0.5, (np.array([-0.0]),))
+    assert_like_numpy(lambda z: np.sqrt(z - np.conj(0j)), (np.array([complex(-4, -0.0)]),))
+
+
+def test_a_negative_power_of_a_complex_infinity_is_nan():
+    assert np.isnan(zy.jit(lambda z: z**-2)(np.array([complex(np.inf, 1)])))
+
+
+def test_a_power_in_float16_is_rounded_once():
+    x = np.linspace(0.9, 2, 200, dtype=np.float16)
+    np.testing.assert_allclose(zy.jit(lambda x: x**15)(x), x**15, rtol=1e-3)
+
+
+def test_a_divisor_whose_reciprocal_its_dtype_lacks_stays():
+    x = np.array([2.0**-7], ml_dtypes.float8_e4m3fn)
+    block = function([Type(x.dtype, x.shape)], lambda x: [build.div(x, 2.0**-9)])
+    assert interpret(optimise(block), [x])[0] == 4
 
 
 def test_a_while_loop_that_counts_becomes_a_for():

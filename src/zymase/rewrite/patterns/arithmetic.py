@@ -5,7 +5,7 @@ import math
 
 from zymase.ir import build, ops
 from zymase.ir.build import number_of
-from zymase.ir.core import BOOL, Op, OpDef, Value
+from zymase.ir.core import BOOL, Op, OpDef, Value, limits
 from zymase.rewrite.matcher import Replacement, pattern
 
 _LARGEST_UNROLLED_POWER = 16
@@ -17,6 +17,10 @@ def _other_than(op: Op, number: complex) -> Value | None:
     return a if number_of(b) == number else b if number_of(a) == number else None
 
 
+def _has_sign_bit(number: float) -> bool:
+    return math.copysign(1, number) < 0
+
+
 @pattern(ops.ADD)
 def add_zero(op: Op, unsafe: bool = False) -> Replacement:
     """Drop an added zero, for integers and for -0.0. Adding 0.0 would turn -0.0 into 0.0."""
@@ -24,14 +28,14 @@ def add_zero(op: Op, unsafe: bool = False) -> Replacement:
     if other is None or unsafe or op.result.kind in "iu":
         return other
     zero = number_of(op.operands[other is op.operands[0]])
-    return other if op.result.kind == "f" and math.copysign(1, zero) < 0 else None
+    return other if op.result.kind == "f" and _has_sign_bit(zero) else None
 
 
 @pattern(ops.SUB)
 def subtract_zero(op: Op) -> Replacement:
     """Drop a subtracted zero."""
     zero = number_of(op.operands[1])
-    return op.operands[0] if zero == 0 and math.copysign(1, zero.real) > 0 else None
+    return op.operands[0] if zero == 0 and not (_has_sign_bit(zero.real) or _has_sign_bit(zero.imag)) else None
 
 
 @pattern(ops.MUL)
@@ -104,9 +108,10 @@ def add_negation(op: Op) -> Replacement:
 def divide_by_power_of_two(op: Op) -> Replacement:
     """Multiply by the reciprocal of a power of two, which is exact."""
     divisor = number_of(op.operands[1])
-    if isinstance(divisor, float) and abs(math.frexp(divisor)[0]) == 0.5 and 2**-14 <= abs(divisor) <= 2**14:
-        return build.mul(op.operands[0], 1 / divisor)
-    return None
+    if not isinstance(divisor, float) or abs(math.frexp(divisor)[0]) != 0.5:
+        return None
+    least_normal = float(limits(op.result.dtype).tiny)
+    return build.mul(op.operands[0], 1 / divisor) if least_normal <= abs(divisor) <= 1 / least_normal else None
 
 
 @pattern(ops.DIV, unsafe=True)
@@ -116,6 +121,17 @@ def divide_by_reciprocal(op: Op) -> Replacement:
     return build.mul(op.operands[0], build.div(1, divisor)) if divisor and op.result.shape else None
 
 
+def _like_pow_of_half(x: Value) -> Value:
+    """For an array NumPy takes the root. For a scalar it calls pow, which differs at minus infinity and at -0.0."""
+    return build.select(build.eq(x, -math.inf), math.inf, build.add(build.sqrt(x), 0.0))
+
+
+def _unrolled_exponents(base: Value) -> range:
+    if base.kind == "f" and base.dtype.itemsize < 4:
+        return range(-1, 3)  # These take one op. With so few bits, the roundings of several would show.
+    return range(-_LARGEST_UNROLLED_POWER if base.kind in "fc" else 0, _LARGEST_UNROLLED_POWER + 1)
+
+
 @pattern(ops.POW)
 def unroll_power(op: Op) -> Replacement:
     """Make products of a small whole power, and a root of a half."""
@@ -123,14 +139,14 @@ def unroll_power(op: Op) -> Replacement:
     if exponent is None or exponent.imag:
         return None
     if exponent == 0.5:
-        # NumPy takes the root of an array too, but for a scalar it calls pow, which differs at minus infinity.
-        like_pow = not base.shape and base.kind == "f"
-        return build.select(build.eq(base, -math.inf), math.inf, build.sqrt(base)) if like_pow else build.sqrt(base)
-    if exponent not in range(-_LARGEST_UNROLLED_POWER * (base.kind in "fc"), _LARGEST_UNROLLED_POWER + 1):
+        return _like_pow_of_half(base) if base.kind == "f" and not base.shape else build.sqrt(base)
+    if exponent not in _unrolled_exponents(base):
         return None
     count = int(exponent.real)
     if count in (0, 1):
         return base if count else build.full(base.type, 1)
+    if count < 0 and base.kind == "c":
+        return build.div(1, build.power(base, -count))  # NumPy's order, which makes a NaN of an infinity.
     if count < 0:
         return build.power(build.div(1, base), -count)
     half = build.power(base, count // 2)
