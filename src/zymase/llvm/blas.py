@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 import importlib
 import sys
@@ -12,6 +11,7 @@ from importlib.util import find_spec, module_from_spec
 from types import ModuleType
 from typing import NamedTuple
 
+from zymase.llvm.capsules import pointer_in
 from zymase.llvm.writer import Int, Reg, Writer, i64
 
 _PREFIX = "zymase_blas_"
@@ -48,10 +48,7 @@ def address_of(symbol: str) -> int | None:
         return None
     name = symbol.removeprefix(_PREFIX)
     tables = (_extension(f"scipy.linalg.cython_{library}").__pyx_capi__ for library in ("blas", "lapack"))
-    capsule = next(table[name] for table in tables if name in table)
-    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return int(open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule)))
+    return pointer_in(next(table[name] for table in tables if name in table))
 
 
 def call(writer: Writer, name: str, *pointers: Reg) -> None:

@@ -253,6 +253,12 @@ class Writer:
         self.store(value, slot)
         return slot
 
+    def slot_that_starts_as(self, constant: Reg) -> Reg:
+        """Make a slot that is set once, on entry to the function."""
+        slot = self.alloca(constant.type)
+        self._allocas.append(f"  store {constant}, {slot}")
+        return slot
+
     def spill_all(self, type: str, values: Sequence[Reg]) -> Reg:
         """Put some values side by side on the stack."""
         start = self.alloca(type, max(len(values), 1))

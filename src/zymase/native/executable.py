@@ -16,6 +16,7 @@ from zymase.ir.core import Data, DType
 from zymase.ir.ops import MachineCode
 from zymase.llvm import jit, pool, threads
 from zymase.llvm.arena import Arena
+from zymase.llvm.generators import Loans
 from zymase.llvm.spares import Spares
 from zymase.native.code.callouts import Callout, Visit
 
@@ -68,6 +69,7 @@ class Executable:
         self._lanes = threads.the_pool().count if self._interface.shares_loops else 1
         self._entry = _Entry(self._library.address)
         self._visits = list(map(Visit, self._interface.callouts))
+        self._borrows = any(callout.borrows for callout in self._interface.callouts)
         self._limit = limit
         self._spares = Spares()
         self._verifies = verifier.is_enabled()
@@ -99,8 +101,13 @@ class Executable:
                 results.append(np.empty(shape, dtype))
                 table.append(results[-1])
         arena = self._spares.take() or self.new_arena()
-        arena.handler = lambda number, addresses: self._visits[number].run(addresses, results)
-        failed = self._entry(arena.address, struct.pack(f"{len(table)}P", *map(_address_of, table)))
+        loans = Loans() if self._borrows else None
+        arena.handler = lambda number, addresses: self._visits[number].run(addresses, results, loans)
+        try:
+            failed = self._entry(arena.address, struct.pack(f"{len(table)}P", *map(_address_of, table)))
+        finally:
+            if loans:
+                loans.end()
         arena.handler = None
         if failed:
             # Its blocks were never released, so the arena is dropped. The error's traceback must not keep them.

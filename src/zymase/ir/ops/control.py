@@ -113,6 +113,17 @@ CHECKED = register(OpDef("checked", _infer_index, _checked, Effect.GUARDED))
 """Add, subtract or multiply Python integers, and raise rather than wrap around."""
 
 
+@dataclass(frozen=True)
+class Draws:
+    """Says that a call only draws numbers, with a `method` of NumPy's `generator()` and its default parameters.
+
+    If they are int64, the two operands after the result's extents are their bounds.
+    """
+
+    method: str
+    generator: Callable[[], Any]
+
+
 class Opaque:
     """A function that the compiler can call, but cannot see into. Methods that take values emit ops.
 
@@ -122,6 +133,7 @@ class Opaque:
 
     name = "an opaque function"
     effect = Effect.EXTERNAL
+    draws: Draws | None = None
 
     @property
     def body(self) -> Block | None:

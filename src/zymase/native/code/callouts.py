@@ -14,9 +14,11 @@ import numpy as np
 
 from zymase.ir import ops
 from zymase.ir.copier import with_extents
-from zymase.ir.core import BOOL, INDEX, Block, Constant, Data, Op, Type, Value, as_value, constant
+from zymase.ir.core import BOOL, INDEX, Block, Constant, Data, Effect, Op, Type, Value, as_value, constant
 from zymase.ir.interpreter import evaluate
-from zymase.llvm import arena
+from zymase.llvm import arena, generators
+from zymase.llvm.generators import Loans
+from zymase.llvm.writer import NULL, TRUE, Reg
 from zymase.native.code.memory import Memory
 
 _ALL_MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(1))
@@ -29,11 +31,13 @@ _Table: TypeAlias = "ctypes.Array[ctypes.c_size_t]"
 class Callout(NamedTuple):
     """Runs a `function` of one op, whose arguments and results are in the table.
 
-    With no op, it copies its result to the `slot` of the call's results.
+    With no op, it copies its result to the `slot` of the call's results. A draw that `borrows` ends the table with the
+    address of its word, or null; if Python lends it the generator, the drawing is left to compiled code.
     """
 
     function: Block
     slot: int = 0
+    borrows: bool = False
 
     @property
     def values(self) -> list[Value]:
@@ -46,7 +50,9 @@ class Visit:
     def __init__(self, callout: Callout) -> None:
         function, self._slot, self._values = callout.function, callout.slot, callout.values
         self._op = function.ops[0] if function.ops else None
-        self._table_type = ctypes.c_size_t * len(self._values)
+        self._table_type = ctypes.c_size_t * (len(self._values) + callout.borrows)
+        self._draws = self._op.attrs["callee"].draws if self._op and callout.borrows else None
+        self._may_draw = bool(self._op and self._op.effect is Effect.EXTERNAL)
         self._operands = list(map(self._finder, self._op.operands if self._op else ()))
         self._results = list(map(self._finder, function.results))
 
@@ -63,11 +69,16 @@ class Visit:
         return find
 
     @np.errstate(all="ignore")
-    def run(self, address: int, delivered: list[Data]) -> None:
+    def run(self, address: int, delivered: list[Data], loans: Loans | None = None) -> None:
         table = self._table_type.from_address(address)
         if not self._op:
             delivered[self._slot] = self._results[0](table).copy()
             return
+        if loans and self._may_draw:
+            draws, dtype = self._draws, self._values[-1].dtype if self._values else INDEX
+            if draws and table[-1] and loans.lend(table[-1], draws.generator(), draws.method, dtype):
+                return
+            loans.recall()
         results = evaluate(self._op, [find(table) for find in self._operands])
         for find, result in zip(self._results, results, strict=False):
             find(table)[...] = result
@@ -79,16 +90,36 @@ class Callouts:
         self.table: list[Callout] = []
         self.machine_code: dict[str, ops.MachineCode] = {}
 
-    def _call(self, callout: Callout) -> None:
-        memory, writer, inputs = self.memory, self.memory.writer, callout.function.args
-        outputs = callout.values[len(inputs) :]
-        rooms = list(map(memory.room_for, outputs))
-        arena.ask_python(writer, len(self.table), writer.spill_all("ptr", [*map(memory.address_of, inputs), *rooms]))
+    def _visit(self, callout: Callout, *pointers: Reg) -> None:
+        """The `pointers` follow those of the inputs."""
+        memory, writer = self.memory, self.memory.writer
+        table = writer.spill_all("ptr", [*map(memory.address_of, callout.function.args), *pointers])
+        arena.ask_python(writer, len(self.table), table)
         self.table.append(callout)
-        memory.read_back(outputs, rooms)
 
-    def run_in_numpy(self, op: Op) -> None:
-        self._call(Callout(Block(_inputs(op), [op], op.results)))
+    def run_in_numpy(self, op: Op, *, repeats: bool) -> None:
+        """`repeats` says that the op is in a loop."""
+        function, rooms = Block(_inputs(op), [op], op.results), list(map(self.memory.room_for, op.results))
+        if repeats and op.definition is ops.CALL and op.attrs["callee"].draws:
+            self._draw(op, Callout(function, borrows=True), *rooms)
+        else:
+            self._visit(Callout(function), *rooms)
+        self.memory.read_back(op.results, rooms)
+
+    def _draw(self, op: Op, callout: Callout, room: Reg) -> None:
+        """Visit Python only to borrow the generator, or to raise its error for bounds that leave no choice."""
+        memory, writer, type = self.memory, self.memory.writer, op.result.type
+        word = writer.slot_that_starts_as(NULL)
+        bounds = [memory.scalar(x) for x in op.operands[len(type.run_time_extents) :][:2] if type.dtype == INDEX]
+        is_valid = writer.binary("icmp slt", *bounds) if bounds else TRUE
+
+        def is_ready() -> Reg:
+            return writer.binary("and", is_valid, writer.binary("icmp ne", writer.load("ptr", word), NULL))
+
+        with writer.when(writer.binary("xor", is_ready(), TRUE), rarely=True):
+            self._visit(callout, room, writer.select(is_valid, word, NULL))
+        with writer.when(is_ready()):
+            generators.draw(writer, writer.load("ptr", word), writer.mul(*memory.extents(type.shape)), room, bounds)
 
     def run_machine_code(self, op: Op) -> None:
         """Call compiled code directly. The arrays among the results must hold their operands already."""
@@ -106,12 +137,12 @@ class Callouts:
 
     def fail(self, op: Op) -> None:
         """Leave the function with the error that NumPy's definition of `op` raises."""
-        self._call(Callout(Block(_inputs(op), [op])))
+        self._visit(Callout(Block(_inputs(op), [op])))
         self.memory.writer.return_now(arena.FAILED)
 
     def deliver(self, value: Value, slot: int) -> None:
         """Hand over a result whose shape the caller could not know."""
-        self._call(Callout(Block(with_extents([value]), [], [value]), slot))
+        self._visit(Callout(Block(with_extents([value]), [], [value]), slot))
 
 
 def _inputs(op: Op) -> list[Value]:

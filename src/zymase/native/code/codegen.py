@@ -81,7 +81,7 @@ class Codegen:
     def _run(self, op: Op) -> None:
         memory, self.kernels.position = self.memory, op.position
         if goes_to_numpy(op):
-            return self.callouts.run_in_numpy(op)
+            return self.callouts.run_in_numpy(op, repeats=any(x.definition in ops.LOOPS for x in self._enclosing))
         match op.definition:
             case ops.FOR | ops.WHILE:
                 self._loop(op)

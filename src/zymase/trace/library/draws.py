@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator, RandomState
 
-from zymase.ir import build
+from zymase.ir import build, ops
 from zymase.ir.core import INDEX, Block, Shape, Type
 from zymase.trace import host
 from zymase.trace.context import refuse, require
@@ -69,12 +69,27 @@ def _call(rng: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], *r
     """Emit a call of a generator's method."""
     slot = rng.slot if isinstance(rng, _Made) else None
 
-    def draw(generator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def draw(generator: Any, _: Any, /, *args: Any, **kwargs: Any) -> Any:
         drawn = getattr(slot.generator if slot else generator, name)(*args, **kwargs)
         return tuple(np.asarray(drawn, type.dtype) for type in result)
 
     draw.__name__ = f"{host.DRAW} {name}"
-    return next(iter(host.call(draw, (None if slot else rng, *args), kwargs, result)), None)
+    bounds = _bounds_if_plain(name, args, kwargs, result[0]) if result else None
+    drawn = next(iter(host.call(draw, (None if slot else rng, bounds, *args), kwargs, result)), None)
+    if bounds is not None and drawn and drawn.op:
+        _, find = host.planned(None if slot else rng)
+        drawn.op.attrs["callee"].draws = ops.Draws(name, lambda: slot.generator if slot else find(()))
+    return drawn
+
+
+def _bounds_if_plain(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Type) -> tuple[Any, ...] | None:
+    """A draw is plain if it has no parameters, or only a pair of bounds for int64."""
+    given = {key: x for key, x in kwargs.items() if key not in ("size", "dtype") and x is not None}
+    if name not in ("integers", "randint") or result.dtype != INDEX:
+        return None if args or given or result.dtype.kind != "f" else ()
+    ends = [as_array(x) for x in (0, *(given.pop(key) for key in ("low", "high") if key in given))[-2:]]
+    is_plain = not given and all(not x.ndim and np.can_cast(x.dtype, INDEX) for x in ends)
+    return tuple(packed_array(value_of(x, INDEX)) for x in ends) if is_plain else None
 
 
 def has_draws(block: Block) -> bool:
