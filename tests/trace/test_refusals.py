@@ -56,7 +56,7 @@ def test_an_unknown_compiled_function_is_refused_by_name(x):
 
 @refused(r"statistics\.py(.|\n)*called from")
 def test_a_fault_in_a_library_names_the_users_line_too(x):
-    return statistics.fmean(x)  # refused
+    return statistics.mean(x)  # refused
 
 
 @refused("depends on the data")

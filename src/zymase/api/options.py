@@ -46,7 +46,7 @@ class Options:
     debug_nans: bool = False
 
     def __post_init__(self) -> None:
-        if self.backend not in get_args(Backend):
+        if not isinstance(self.backend, str) or self.backend not in get_args(Backend):
             raise ZymaseError(f"there is no backend {self.backend!r}; choose one of {', '.join(get_args(Backend))}")
         for name in ("fast_math", "strong_zero", "debug_nans"):
             require_flag(name, getattr(self, name))

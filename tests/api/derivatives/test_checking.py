@@ -47,6 +47,12 @@ def test_a_check_that_could_not_fail_is_refused(function, x, message):
         zy.check_grad(function, x)
 
 
+@pytest.mark.parametrize(("function", "rtol"), [(3, 1e-6), (np.sin, "small"), (np.sin, np.nan)])
+def test_a_wrong_use_is_refused(function, rtol):
+    with pytest.raises(zy.ZymaseError, match=r"only a function|rtol must be"):
+        zy.check_grad(function, X, rtol=rtol)
+
+
 def test_random_draws_are_repeated_or_refused():
     def noisy(x, random):
         return np.sum(np.sin(x * random.normal(size=3)))

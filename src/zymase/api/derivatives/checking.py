@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -161,6 +162,10 @@ def check_grad(
     A difference above `rtol` plus the error of the finite difference raises an `AssertionError` that is also a
     `ZymaseError`. Otherwise the largest relative difference is returned. `args` are left as they are.
     """
+    if not callable(fn):
+        raise ZymaseError(f"only a function can be checked, not a {type(fn).__name__}")
+    if not (isinstance(rtol, Real) and rtol >= 0):
+        raise ZymaseError(f"rtol must be a number that is not negative, not {rtol!r}")
     options: dict[str, Any] = {"backend": backend, "fast_math": fast_math, "strong_zero": strong_zero, "memory": memory}
     args, differences = snapshots(args, np.array), []
     with np.errstate(all="ignore"):
