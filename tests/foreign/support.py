@@ -35,6 +35,11 @@ def library(path):
     return zy.foreign_library(path, language(path), FLAGS)
 
 
+def library_fixture(source, lang="c"):
+    """Make a fixture that compiles a source when a test first needs it."""
+    return pytest.fixture(scope="module")(lambda: zy.foreign_library(source, lang))
+
+
 @functools.cache
 def built_with_gcc(path):
     with tempfile.TemporaryDirectory() as folder:

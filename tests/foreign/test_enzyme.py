@@ -1,14 +1,13 @@
 """Sources that ask for derivatives themselves, in this process and through `zymase cc`."""
 
 import ctypes
-import functools
 import subprocess
 
 import numpy as np
 import pytest
 
 import zymase as zy
-from tests.foreign.support import needs_gcc
+from tests.foreign.support import library_fixture, needs_gcc
 from tests.support import wave
 from zymase.cli import main
 
@@ -93,14 +92,7 @@ int main() {
 X, W = wave(4), wave(4, phase=1)
 
 
-@functools.cache
-def library():
-    return zy.foreign_library(IN_C, "c")
-
-
-@pytest.fixture
-def lib():
-    return library()
+lib = library_fixture(IN_C)
 
 
 def test_numbers(lib):

@@ -2,14 +2,13 @@
 
 import concurrent.futures
 import copy
-import functools
 import subprocess
 
 import numpy as np
 import pytest
 
 import zymase as zy
-from tests.foreign.support import needs_gcc
+from tests.foreign.support import library_fixture, needs_gcc
 from tests.support import wave
 from zymase.foreign import clang
 
@@ -43,6 +42,7 @@ double shuffles_pointers(double x) {
   for (char *p = (char*)all, t; p < (char*)(all + (int)x); p++) t = *p, *p = p[8], p[8] = t;
   return *all[0];
 }
+double through_text(double x) { char text[32]; snprintf(text, 32, "%.17g", x); return atof(text); }
 double clashes(const double* x, long n) {
   double a[4] = {x[0], x[1]};
   for (long k = 0; k < 8 * n; k++) ((volatile char*)a)[k + 16] = ((volatile char*)a)[k];
@@ -51,14 +51,7 @@ double clashes(const double* x, long n) {
 """
 
 
-@functools.cache
-def library():
-    return zy.foreign_library(SOURCE, "c")
-
-
-@pytest.fixture
-def lib():
-    return library()
+lib = library_fixture(SOURCE)
 
 
 def test_numbers_take_the_types_of_the_prototype(lib):
@@ -119,6 +112,7 @@ def test_failure_in_a_derivative_leaves_it_usable(lib, backend):
         ("with_assembly", r"(?s)in with_assembly: inline assembly.*line 8\b"),
         ("scrambles", r"(?s)bits of another.*line 10\b"),
         ("shuffles_pointers", "pointers may be copied here in pieces"),
+        ("through_text", "written as text and read again"),
         ("noisy", r"(?s)rand would give other numbers.*line 12\b"),
     ],
 )
@@ -231,42 +225,3 @@ def test_rules_and_inactive_functions_of_another_library(tmp_path):
 def test_bad_advice_is_refused(advice, message):
     with pytest.raises(zy.ZymaseError, match=message):
         zy.foreign_library("double g(double x) { return x; } int h(void) { return 1; }", "c", **advice)
-
-
-@pytest.mark.parametrize("earlier_calls", [0, 2])
-def test_a_function_that_remembers_its_calls_through_pointers_has_no_derivative(earlier_calls):
-    source = """
-    #include <stdlib.h>
-    double f(double x) {
-        static double* seen;
-        static int count;
-        seen = realloc(seen, ++count * sizeof *seen);
-        seen[count - 1] = x;
-        return x * seen[0] * count;
-    }
-    """
-    lib = zy.foreign_library(source, "c")
-    assert [lib.f(2.0) for _ in range(earlier_calls)] == [4, 8][:earlier_calls]
-    with pytest.raises(zy.ZymaseError, match="depend on its earlier calls"):
-        zy.grad(lib.f)(2.0)
-
-
-def test_functions_share_what_one_of_them_has_allocated():
-    source = """
-    #include <stdlib.h>
-    static double* table;
-    static double (*law)(double);
-    static double square(double x) { return x * x; }
-    static double cube(double x) { return x * x * x; }
-    void start(double k) { free(table), table = malloc(8), *table = k, law = k > 2 ? cube : square; }
-    double f(double x) { return *table * law(x); }
-    """
-    lib = zy.foreign_library(source, "c")
-    lib.start(2.0)
-    assert (lib.f(3.0), zy.grad(lib.f)(3.0)) == (18, 12)
-    lib.start(3.0)
-    assert zy.grad(lib.f)(2.0) == 36
-    with pytest.raises(zy.ZymaseError, match="changed the library's variables"):
-        zy.grad(lambda x: (lib.f(x), lib.start(1.0))[0])(2.0)
-    with pytest.raises(zy.ZymaseError, match="start has no derivative"):
-        zy.grad(lambda k: (lib.start(k), lib.f(2.0))[1])(2.0)

@@ -1,12 +1,11 @@
 """Foreign functions among NumPy code, under every transform and on every engine."""
 
-import functools
-
 import numpy as np
 import pytest
 from scipy import special
 
 import zymase as zy
+from tests.foreign.support import library_fixture
 from tests.support import assert_like_numpy, assert_right_derivatives, wave
 
 SOURCE = """
@@ -59,14 +58,7 @@ double logsumexp(const double* x, long n) {
 X = wave(5)
 
 
-@functools.cache
-def library():
-    return zy.foreign_library(SOURCE, "c")
-
-
-@pytest.fixture
-def lib():
-    return library()
+lib = library_fixture(SOURCE)
 
 
 def energy(x, k):

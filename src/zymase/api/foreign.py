@@ -9,14 +9,14 @@ import operator
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from zymase.errors import UsersFrames, ZymaseError, located
 from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import BOOL, INDEX, DType, Type, Value
+from zymase.ir.core import BOOL, INDEX, Type, Value
 from zymase.trace.context import refuse, require, trace, tracing
 from zymase.trace.operands import as_array, dtype_of, is_scalar, is_supported, value_of
 from zymase.trace.python.calls import Traceable
@@ -26,6 +26,7 @@ from zymase.trace.values import Array, Base, Traced, scalar
 from zymase.trace.views import Strided
 
 if TYPE_CHECKING:
+    from zymase.foreign.opaques import Call
     from zymase.foreign.signatures import Parameter
     from zymase.foreign.units import Unit
 
@@ -57,6 +58,7 @@ def foreign_library(
 
 
 def words(given: Any, name: str) -> tuple[str, ...]:
+    """Check that the option `name` is a list of strings."""
     if (
         isinstance(given, str)
         or not isinstance(given, Collection)
@@ -87,9 +89,22 @@ class Library(_Loaded):
         return f"<foreign library of {', '.join(vars(self))}>"
 
 
+class _Passed(NamedTuple):
+    """An argument of a call from Python, and the array that the code sees for it."""
+
+    parameter: Parameter
+    value: Any
+    buffer: Any
+
+    @property
+    def is_copied(self) -> bool:
+        return self.buffer is not self.value
+
+
 class Function(_Loaded, Traceable):
     def __init__(self, unit: Unit, name: str) -> None:
         self._unit, self._signature = unit, unit.signatures[name]
+        self._kept: dict[int, Any] = {}  # The arrays that the library still points at.
         self.__name__ = self.__qualname__ = name
         names = [x.name.replace(" ", "_") for x in self._signature.parameters]
         names = [name + "_" * (not name.isidentifier() or keyword.iskeyword(name)) for name in names]
@@ -127,12 +142,10 @@ class Function(_Loaded, Traceable):
             found = f"an array of {x.dtype}" if is_array else f"a {dtype_of(x) if is_scalar(x) else type(x).__name__}"
             self._fail(TypeError, f"{parameter.name} must be {wanted}, not {found}")
 
-    def _call_for(self, arguments: Sequence[Any], dtypes: Sequence[DType], *, overlap: bool = False) -> Any:
-        from zymase.foreign.units import Binding
+    def _call(self, places: Sequence[int | None], buffers: Sequence[Any], *, overlap: bool = False) -> Call:
+        from zymase.foreign.entries import Binding
 
-        numbers = itertools.count()
-        places = tuple(None if x is None else next(numbers) for x in arguments)
-        return self._unit.call(self.__name__, Binding(places, tuple(dtypes), overlap))
+        return self._unit.call(self.__name__, Binding(tuple(places), tuple(x.dtype for x in buffers), overlap))
 
     # Called from Python
 
@@ -140,27 +153,37 @@ class Function(_Loaded, Traceable):
         if tracing():
             return self.traced(*args, **kwargs)
         with UsersFrames():
-            pairs = list(self._paired(args, kwargs))
-            given = [(parameter, x) for parameter, x in pairs if x is not None or not parameter.is_pointer]
-            buffers = [self._buffer(*pair) for pair in given]
-            call = self._call_for([x for _, x in pairs], [x.dtype for x in buffers])
-            written = [k for k in call.written if k < len(given)]
-            for k in written:
-                if not given[k][1].flags.writeable:
-                    self._fail(ValueError, f"{given[k][0].name} is written to, but the array is read-only")
-                for other in (j for j, (parameter, _) in enumerate(given) if j != k and parameter.is_pointer):
-                    if np.shares_memory(given[k][1], given[other][1]):
-                        if buffers[k] is not given[k][1] or buffers[other] is not given[other][1]:
-                            self._fail(
-                                ValueError, f"{given[k][0].name} overlaps {given[other][0].name}, but one has gaps"
-                            )
-                        call = self._call_for([x for _, x in pairs], [x.dtype for x in buffers], overlap=True)
-            result = [np.zeros((), self._signature.returns)] * (self._signature.returns is not None)
+            pairs, numbers = list(self._paired(args, kwargs)), itertools.count()
+            given = [_Passed(p, x, self._buffer(p, x)) for p, x in pairs if x is not None or not p.is_pointer]
+            places, buffers = [None if x is None else next(numbers) for _, x in pairs], [x.buffer for x in given]
+            call = self._call(places, buffers)
+            written = [given[k] for k in call.written if k < len(given)]
+            if [x for x in written if self._overlaps(x, given)]:
+                call = self._call(places, buffers, overlap=True)
+            for k in call.routine.history.kept:
+                if given[k].is_copied:
+                    self._fail(
+                        ValueError, f"the library keeps the address of {given[k].parameter.name}, which has gaps"
+                    )
+                self._kept[k] = buffers[k]
+            result = [] if self._signature.returns is None else [np.zeros((), self._signature.returns)]
             call.run([*buffers, *(self._unit.state[name] for name in self._unit.hidden(self.__name__)), *result])
-            for k in written:
-                if buffers[k] is not given[k][1]:
-                    given[k][1][...] = buffers[k]
+            for x in written:
+                if x.is_copied:
+                    x.value[...] = x.buffer
             return result[0][()] if result else None
+
+    def _overlaps(self, written: _Passed, given: Sequence[_Passed]) -> bool:
+        """Check that an array can be written to, and tell whether another argument shares its memory."""
+        name = written.parameter.name
+        if not written.value.flags.writeable:
+            self._fail(ValueError, f"{name} is written to, but the array is read-only")
+        arrays = (x for x in given if x is not written and x.parameter.is_pointer)
+        others = [x for x in arrays if np.shares_memory(written.value, x.value)]
+        for other in others:
+            if written.is_copied or other.is_copied:
+                self._fail(ValueError, f"{name} overlaps {other.parameter.name}, but one has gaps")
+        return bool(others)
 
     def _buffer(self, parameter: Parameter, x: Any) -> Any:
         self._check(parameter, x)
@@ -174,8 +197,6 @@ class Function(_Loaded, Traceable):
     # Called from traced code
 
     def traced(self, /, *args: Any, **kwargs: Any) -> Any:
-        from zymase.foreign.units import Binding
-
         items: list[Any] = []
         places: list[int | None] = []
         for parameter, x in self._paired([*map(usable, args)], {name: usable(x) for name, x in kwargs.items()}):
@@ -185,8 +206,11 @@ class Function(_Loaded, Traceable):
             self._check(parameter, x)
             item = as_array(x) if parameter.is_pointer else _number(parameter, x)
             places.append(next((k for k, known in enumerate(items) if _is_same_view(known, item)), len(items)))
-            items += [item][places[-1] != len(items) :]
-        call = self._unit.call(self.__name__, Binding(tuple(places), tuple(x.dtype for x in items)))
+            if places[-1] == len(items):
+                items.append(item)
+        call = self._call(places, items)
+        if call.routine.history.kept:
+            refuse(f"{self.__name__} keeps the address of an array for other functions; call it outside compiled code")
         items += [trace().capture(Global(self._unit.state, name)).get() for name in self._unit.hidden(self.__name__)]
         written = [k for k in call.written if k < len(items)]
         for k, other in itertools.product(written, items):

@@ -49,7 +49,11 @@ def jvp(function: Block, inputs: Sequence[int], outputs: Sequence[int], mode: st
     """
     function = _open_composites(function, inputs)
     seeds, wanted = [function.args[k] for k in inputs], [function.results[k] for k in outputs]
-    copier = WithTangents(dependants(function, seeds) & _useful(function, wanted), mode)
+    varying = dependants(function, seeds)
+    for op in function.walk():
+        if op.definition is ops.CALL and not varying.isdisjoint(op.operands):
+            op.attrs["callee"].check_varying([x in varying for x in op.operands])
+    copier = WithTangents(varying & _useful(function, wanted), mode)
     params = copier.parameters(function.args)
     tangents = [Value(copier[seed].type) for seed in seeds]
 

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from zymase.errors import ZymaseError
+from zymase.llvm import passes
 
 HERE = Path(__file__).parent
 SUFFIXES = {"c": ".c", "c++": ".cpp", "llvm": ".ll"}
@@ -24,10 +25,14 @@ _FLAGS = (
     '-Denzyme_inactive=annotate("enzyme_inactive")',
     *("-fno-sanitize=all", "-fno-stack-protector", "-fomit-frame-pointer", f"-I{HERE / 'include'}"),
 )
-_CPP_FLAGS: tuple[str, ...] = ("-fignore-exceptions", "-DEIGEN_DONT_VECTORIZE", "-DEIGEN_NO_CPUID")
-_CPP_FLAGS += ("-D_LIBCPP_VERBOSE_ABORT(...)=__builtin_abort()",)
+_CPP_FLAGS = (
+    *("-std=gnu++17", "-fignore-exceptions", "-DEIGEN_DONT_VECTORIZE", "-DEIGEN_NO_CPUID"),
+    "-D_LIBCPP_VERBOSE_ABORT(...)=__builtin_abort()",
+    *("-include", str(HERE / "include" / "zymase_prelude.h")),
+)
 _SINCE_CLANG_19 = ("-fcomplex-arithmetic=improved", "-gomit-unreferenced-methods", "-gsimple-template-names")
 _LAST_FLAGS = ("-g", "-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-Wno-unused-command-line-argument")
+_IGNORED = re.compile(r"-O\w*|-g\d?|-fopenmp(=.*)?|-flto(=.*)?")
 _ASSEMBLY = re.compile(r' asm (?:\w+ )*"[^"#]')
 _LIBRARY_FILE = re.compile(r"[^-].*\.(so[.\d]*|dylib)")
 
@@ -72,32 +77,29 @@ def is_for_the_linker(flag: str) -> bool:
 
 def to_llvm(source: str | Path, lang: str, flags: Sequence[str] = ()) -> str:
     """Translate a source text or a file into LLVM IR that is not optimised yet."""
-    own = [flag for flag in flags if not is_for_the_linker(flag) and not re.fullmatch(r"-O\w*|-g\d?", flag)]
+    own = [flag for flag in flags if not is_for_the_linker(flag) and not _IGNORED.fullmatch(flag)]
+    defaults = [*_FLAGS, *_CPP_FLAGS * (lang == "c++"), *_SINCE_CLANG_19 * _is_recent()]
     with tempfile.TemporaryDirectory(prefix="zymase-") as folder:
+        file = _saved(source, lang, folder) if isinstance(source, str) else source.absolute()
         output = Path(folder, "output.ll")
-        if isinstance(source, str):
-            name = f"<{lang} source {hashlib.sha256(source.encode(errors='replace')).hexdigest()[:6]}>"
-            linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
-            text, source = f'#line 1 "{name}"\n{source}', Path(folder, f"source{SUFFIXES[lang]}")
-            source.write_text(text, encoding="utf-8", errors="replace")
-        defaults = (*_FLAGS, *_CPP_FLAGS) if lang == "c++" else _FLAGS
-        run(
-            lang,
-            [
-                *defaults,
-                *_SINCE_CLANG_19 * _is_recent(),
-                *own,
-                *_LAST_FLAGS,
-                "-x",
-                lang,
-                str(source.absolute()),
-                "-o",
-                str(output),
-            ],
-        )
+        run(lang, [*defaults, *own, *_LAST_FLAGS, "-x", lang, str(file), "-o", str(output)])
         if not output.exists():
             raise ZymaseError(f"with the flags {' '.join(flags)}, clang compiles nothing")
-        result = output.read_text(encoding="utf-8", errors="replace")
-        if _ASSEMBLY.search(result):  # A mistake in it would end this process when LLVM came to it.
+        text = output.read_text(encoding="utf-8", errors="replace")
+        if _ASSEMBLY.search(text):  # A mistake in it would end this process when LLVM came to it.
             run("c", ["-O0", "-w", "-c", "-fPIC", str(output), "-o", str(output.with_suffix(".o"))])
-        return result
+    return text if _is_recent() else _in_todays_spelling(text)
+
+
+def _saved(source: str, lang: str, folder: str) -> Path:
+    """Write a text to a file, under a name by which error messages can quote its lines."""
+    name = f"<{lang} source {hashlib.sha256(source.encode(errors='replace')).hexdigest()[:6]}>"
+    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+    file = Path(folder, f"source{SUFFIXES[lang]}")
+    file.write_text(f'#line 1 "{name}"\n{source}', encoding="utf-8", errors="replace")
+    return file
+
+
+def _in_todays_spelling(text: str) -> str:
+    """LLVM itself updates typed pointers and debug calls, but no longer reads the old form of `inrange`."""
+    return passes.linked([text.replace(", inrange i", ", i")])

@@ -47,7 +47,7 @@ def define_helpers(module: Module) -> None:
 def tag_regions(module: Module) -> None:
     """Tell LLVM that regions never overlap, in the form of types that cannot alias."""
     root, tags = module.add_metadata('!{!"regions"}'), {"": ""}
-    for x in (x for function in module.definitions() for x in function.instructions()):
+    for x in module.instructions():
         region = x.region if x.opcode in ("load", "store") else ""
         if region not in tags:
             node = module.add_metadata(f'!{{!"{region}", {root}, i64 0}}')
@@ -57,7 +57,7 @@ def tag_regions(module: Module) -> None:
 
 def _offer_simd_variants(module: Module) -> None:
     declared: dict[str, Function] = {}
-    for x in (x for function in module.definitions() for x in function.instructions()):
+    for x in module.instructions():
         name = externals.maths_name(x)
         if name and x.type in (FLOAT, DOUBLE) and all(v.type == x.type for v in x.arguments):
             count, offered = len(x.arguments), []

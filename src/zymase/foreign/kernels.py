@@ -8,8 +8,9 @@ from typing import NamedTuple
 from zymase.errors import ZymaseError
 from zymase.foreign.code.module import spelled
 from zymase.foreign.derive.advice import Advice
+from zymase.foreign.entries import Binding
 from zymase.foreign.opaques import Call
-from zymase.foreign.units import Binding, Unit
+from zymase.foreign.units import Unit
 from zymase.ir.core import Type
 
 _ENTRY = "zymase_kernel"

@@ -15,7 +15,7 @@ from zymase.errors import ZymaseError
 from zymase.foreign import runtime
 from zymase.foreign.routines import Routine
 from zymase.ir import build, ops, stacks
-from zymase.ir.core import Effect, Value
+from zymase.ir.core import Effect, Type, Value
 from zymase.llvm.jit import Library
 
 Tangents: TypeAlias = Sequence[Value | None]
@@ -32,12 +32,24 @@ def _shadows(buffers: Sequence[Value], shadowed: Sequence[int], given: _ByBuffer
     return [given.get(k) or build.zeros(buffers[k].type) for k in shadowed]
 
 
+def _irregular(type: Type) -> Value:
+    """Return numbers that no simple sum or difference cancels."""
+    numbers = build.convert(build.iota((build.product(type.shape),)), np.float64)
+    return build.reshape(build.convert(build.log(build.add(numbers, np.pi)), type.dtype), type.shape)
+
+
+def _size(x: Value) -> Value:
+    return build.add(build.absolute(build.real(x)), build.absolute(build.imag(x)))
+
+
 def _agree(a: Value, b: Value) -> Value:
     """Compare up to rounding, as each compiled form may order a sum in its own way."""
     if a.kind not in "fc":
         return build.eq(a, b)
-    gap, size = (build.add(*map(build.absolute, (build.real(x), build.imag(x)))) for x in (build.sub(a, b), a))
-    return build.invert(build.lt(build.mul(build.reduce(ops.MAX, size), float(np.finfo(a.dtype).eps) ** 0.5), gap))
+    finite = build.select(build.lt(_size(a), np.inf), _size(a), 0)
+    slack = build.mul(build.reduce(ops.MAX, finite), float(np.finfo(a.dtype).eps) ** 0.5)
+    both_nan = build.both(build.ne(a, a), build.ne(b, b))
+    return build.either(build.either(build.eq(a, b), both_nan), build.le(_size(build.sub(a, b)), slack))
 
 
 class _Op(ops.MachineCode):
@@ -67,18 +79,36 @@ class Call(_Op):
 
     def jvp(self, operands: Sequence[Value], results: Sequence[Value], tangents: Tangents) -> Tangents:
         given = _given(tangents)
-        if self.routine.has_own_state:
-            self._require_no_history(operands, results, frozenset(given))
+        self._check_history(operands, results, frozenset(given))
         found = _Tangent(self.routine, frozenset(given)).apply(operands, given)
         return [found.get(k) if operands[k].kind in "fc" else None for k in self.written]
 
-    def _require_no_history(self, operands: Sequence[Value], results: Sequence[Value], active: frozenset[int]) -> None:
-        """A derivative has seen other calls than the value has. So check that two runs of one both give that value."""
-        failure = ops.Failure(ZymaseError, f"{self.name} has no derivative, as {_HAS_HISTORY}")
-        for rerun in (_Tangent(self.routine, active) for _ in range(2)):
-            again = rerun.emit([*operands, *_shadows(operands, rerun.shadowed, {})])
+    def check_varying(self, varying: Sequence[bool]) -> None:
+        """A function that gives no floats may be a setter, whose argument a later call gets back from elsewhere."""
+        if self.routine.history.stores_outside and not any(self.routine.dtypes[k].kind in "fc" for k in self.written):
+            self.routine.jvp(frozenset(k for k, flag in enumerate(varying) if flag))
+
+    def _check_history(self, operands: Sequence[Value], results: Sequence[Value], active: frozenset[int]) -> None:
+        """Check at run time that a derivative's run gives the value, and owes nothing to the run before it."""
+        history = self.routine.history
+        if not history.own_variables and not history.informant:
+            return
+        cause = _HAS_HISTORY if history.own_variables else f"{history.informant} gives other results each time"
+        failure = ops.Failure(ZymaseError, f"{self.name} has no derivative, as {cause}")
+
+        def rerun(tangents: _ByBuffer) -> list[Value]:
+            """Return the tangents of the results."""
+            call = _Tangent(self.routine, active)
+            call.effect = Effect.EXTERNAL  # The runs must keep their order.
+            again = call.emit([*operands, *_shadows(operands, call.shadowed, tangents)])
             for k, result in zip(self.written, results, strict=True):
                 build.check(_agree(result, again[k]), failure)
+            return [x for k, x in again.items() if k >= len(operands) and x.kind in "fc"]
+
+        if history.own_variables:  # What this run leaves in them has tangents, which the next would pass on.
+            rerun({k: _irregular(operands[k].type) for k in active})
+        for tangent in rerun({}):
+            build.check(build.invert(build.lt(0, _size(tangent))), failure)
 
 
 class _Tangent(Call):

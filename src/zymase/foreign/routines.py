@@ -16,23 +16,18 @@ from zymase.foreign.analysis.regions import Regions
 from zymase.foreign.code import types
 from zymase.foreign.code.module import Argument, Module
 from zymase.foreign.derive.advice import Advice
-from zymase.foreign.derive.modes import differentiate, make_repeatable
+from zymase.foreign.derive.modes import differentiate
+from zymase.foreign.derive.reruns import make_repeatable
+from zymase.foreign.entries import ENTRY
 from zymase.foreign.linking import Linker
-from zymase.foreign.prepare.calls import keep_only
 from zymase.foreign.prepare.pipeline import lowered, prepared
 from zymase.ir.core import DType, Effect
 from zymase.llvm.jit import Library
 
-ENTRY = "zy.entry"
-
 
 def float_type(dtype: DType) -> types.Type | None:
     """Return the floats in an array of a dtype."""
-    return (
-        types.NAMED[{2: "half", 4: "float", 8: "double"}[np.finfo(dtype).dtype.itemsize]]
-        if dtype.kind in "fc"
-        else None
-    )
+    return types.float_of_size(np.finfo(dtype).dtype.itemsize) if dtype.kind in "fc" else None
 
 
 def given_objects(module: Module, *, overlap: bool = False) -> dict[Argument, Memory]:
@@ -46,12 +41,19 @@ class Derived(NamedTuple):
     shadowed: list[int]
 
 
+class History(NamedTuple):
+    """What a routine passes from one call to the next."""
+
+    variables: Collection[int] = ()  # The buffers that stand for global variables.
+    own_variables: bool = False  # It changes variables of which each of its compiled forms has a copy.
+    kept: Collection[int] = ()  # The buffers whose addresses it leaves for other functions.
+    informant: str = ""  # A function with no body, whose results it uses.
+    stores_outside: bool = False  # It may leave its arguments in memory that no analysis sees.
+
+
 @dataclass(eq=False)
 class Routine:
-    """`text` gives a prepared module. A routine with an `obstacle` has no derivative.
-
-    If it `has_own_state`, it changes variables of which each of its compiled forms has a copy.
-    """
+    """`text` gives a prepared module. A routine with an `obstacle` has no derivative."""
 
     name: str
     text: Callable[[], str]
@@ -62,7 +64,7 @@ class Routine:
     linker: Linker
     overlap: bool = False
     obstacle: str = ""
-    has_own_state: bool = False
+    history: History = field(default_factory=History)
     _jvps: dict[frozenset[int], tuple[Routine, list[int]]] = field(default_factory=dict)
     _vjps: dict[frozenset[int], Pullback] = field(default_factory=dict)
 
@@ -80,9 +82,10 @@ class Routine:
         given = given_objects(module)
         seeds = []
         for number, (memory, type) in enumerate(zip(given.values(), map(float_type, self.dtypes), strict=True)):
-            memory.is_of_floats = type is not None
+            memory.is_of_floats, memory.is_variable = type is not None, number in self.history.variables
             seeds += [(memory, Place(0, type.size), type)] if type and number in active else []
-        jvp = differentiate(module, module.functions[ENTRY], given, seeds, self.advice, reverse=reverse)
+        entry, keeps = module.functions[ENTRY], self.history.own_variables and not reverse
+        jvp = differentiate(module, entry, given, seeds, self.advice, reverse=reverse, keeps_tangents=keeps)
         return Derived(module, jvp.shadowed)
 
     def jvp(self, active: frozenset[int]) -> tuple[Routine, list[int]]:
@@ -96,10 +99,8 @@ class Routine:
             text = functools.cache(lambda: prepared(module, ENTRY, self.advice.names))
             dtypes = [*self.dtypes, *(self.dtypes[k] for k in shadowed)]
             name = f"the derivative of {self.name}"
-            self._jvps[active] = (
-                Routine(name, text, dtypes, written, Effect.GUARDED, self.advice, self.linker),
-                shadowed,
-            )
+            routine = Routine(name, text, dtypes, written, Effect.GUARDED, self.advice, self.linker)
+            self._jvps[active] = routine, shadowed
         return self._jvps[active]
 
     def vjp(self, active: frozenset[int]) -> Pullback:
@@ -118,5 +119,4 @@ class Pullback:
 
     @functools.cached_property
     def loaded(self) -> Library:
-        keep_only(self.module, [ENTRY])
         return self.linker.load(self.module, ENTRY)

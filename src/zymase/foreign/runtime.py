@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import hashlib
 import mmap
 import os
 import re
@@ -12,9 +11,8 @@ import string
 from pathlib import Path
 
 from zymase.errors import Position, ZymaseError, located
-from zymase.foreign.code import types
 from zymase.foreign.code.builder import Builder
-from zymase.foreign.code.module import Constant, Global, Value, symbol
+from zymase.foreign.code.module import Constant, Value
 from zymase.foreign.code.types import I1, VOID
 from zymase.llvm import jit
 
@@ -48,11 +46,7 @@ def library() -> jit.Library:
 def fail_if(builder: Builder, condition: Value | None, cause: str, position: Position | None = None) -> None:
     """Emit a failure, for when `condition` holds or else for always."""
     place = f"{position.file}:{position.line}: in {position.function}: " if position else ""
-    data = f"{place}{cause}\0".encode()
-    name, type = f"zy.message.{hashlib.sha256(data).hexdigest()[:12]}", types.array(len(data), types.I8)
-    initial = Constant(type, 'c"' + "".join(f"\\{byte:02X}" for byte in data) + '"')
-    builder.module.globals.setdefault(name, Global(name, type, initial, is_constant=True, suffix=""))
-    builder.call(VOID, FAIL_IF, condition or Constant(I1, "true"), symbol(name), attributes=UNSEEN)
+    builder.call(VOID, FAIL_IF, condition or Constant(I1, "true"), builder.string(place + cause), attributes=UNSEEN)
 
 
 def error_from(message: int) -> ZymaseError:

@@ -14,7 +14,11 @@ from zymase.foreign.code.debug import without_types
 from zymase.llvm import passes
 
 _DECLARED = re.compile(r'^declare [^@]*@"?([^"(]+)', re.MULTILINE)
-_IN_C = re.compile(r"(sincos|modf|[lt]gamma|c(abs|arg|exp|log|pow|sqrt|a?(sin|cos|tan)h?))f?|qsort")
+_SUPPORT = clang.HERE / "support"
+_IN_LIBC = re.compile(
+    r"(sincos|modf|[lt]gamma|c(abs|arg|exp|log|pow|sqrt|a?(sin|cos|tan)h?))[fl]?(_r)?|qsort|__(mul|div).c3"
+)
+_IN_LIBSTDCXX = re.compile(r"_ZSt\d+_Rb_tree_|_ZNK?St8__detail(15_List_node_base|20_Prime_rehash_policy)")
 _SORT = re.compile(r"_ZNSt3__16__sortIRNS_6__lessI(\w)")
 _NUMBERS = {"c": "char", "a": "signed char", "s": "short", "i": "int", "l": "long", "x": "long long", "w": "wchar_t"}
 _NUMBERS |= {chr(ord(key) + 1): f"unsigned {_NUMBERS[key]}" for key in "silx"} | {"h": "unsigned char"}
@@ -22,12 +26,13 @@ _NUMBERS |= {"f": "float", "d": "double", "e": "long double"}
 
 # The files of libc++'s own source, which comes with ziglang, for what its headers only declare.
 _IN_LIBCXX = {
+    "chrono": "6chrono",
     "hash": "__next_prime|__hash_memory",
     "memory": "__shared_(weak_)?count|5alignE",
     "string": "^_ZNK?St3__1(12basic_string|9to_string|pl)",
 }
 
-BUILT_IN_RULES = {name: (f"zy_{name}_slope",) for name in ("lgamma", "lgammaf", "tgamma", "tgammaf")}
+BUILT_IN_RULES = {f"{name}{f}": (f"zy_{name}{f}_slope",) for name in ("lgamma", "tgamma") for f in ("", "f", "l")}
 
 
 def to_llvm(source: str | Path, lang: str, flags: Sequence[str]) -> str:
@@ -49,10 +54,12 @@ def support_for(text: str) -> list[str]:
 def _needed(names: Sequence[str]) -> Iterator[tuple[Path, str, tuple[str, ...]]]:
     libcxx = (clang.zig_folder() or clang.HERE) / "lib" / "libcxx" / "src"
     for name in names:
-        if _IN_C.fullmatch(name):
-            yield clang.HERE / "support.c", "c", ("-fno-builtin-qsort",)
+        if _IN_LIBC.fullmatch(name):
+            yield _SUPPORT / "libc.c", "c", ("-fno-builtin-qsort",)
+        elif _IN_LIBSTDCXX.match(name):
+            yield _SUPPORT / "libstdc++.cpp", "c++", ()
         elif found := _SORT.match(name):
-            yield clang.HERE / "support.cpp", "c++", (f"-DNUMBER={_NUMBERS[found[1]]}",)
+            yield _SUPPORT / "libc++.cpp", "c++", (f"-DNUMBER={_NUMBERS[found[1]]}",)
         for file, pattern in _IN_LIBCXX.items():
             if re.search(pattern, name) and libcxx.is_dir():
                 yield libcxx / f"{file}.cpp", "c++", ("-std=c++23", "-D_LIBCPP_BUILDING_LIBRARY", f"-I{libcxx}", "-w")

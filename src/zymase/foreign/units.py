@@ -4,55 +4,37 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from zymase.foreign import runtime, sources, variables
-from zymase.foreign.analysis import externals
-from zymase.foreign.analysis.activity import address_of
-from zymase.foreign.analysis.pointers import Pointers
-from zymase.foreign.code import types
 from zymase.foreign.code.builder import Builder
-from zymase.foreign.code.debug import refusal
 from zymase.foreign.code.module import (
-    Argument,
-    Constant,
-    Function,
     Global,
-    Module,
     Value,
     integer_constant,
     symbol,
     zero,
 )
-from zymase.foreign.code.types import DOUBLE, I1, I8, POINTER, VOID
+from zymase.foreign.code.types import DOUBLE
 from zymase.foreign.derive.advice import Advice
+from zymase.foreign.effects import Effects
+from zymase.foreign.entries import ENTRY, Binding, call_with_buffers, open_entry
 from zymase.foreign.linking import Linker
 from zymase.foreign.opaques import Call
 from zymase.foreign.prepare import calls
 from zymase.foreign.prepare.pipeline import lowered, prepared
 from zymase.foreign.program import optimised
-from zymase.foreign.routines import ENTRY, Routine, float_type, given_objects
-from zymase.foreign.signatures import Signature, prototypes, signature_of
+from zymase.foreign.routines import History, Routine
+from zymase.foreign.signatures import prototypes, signature_of
 from zymase.foreign.variables import EPOCH
-from zymase.ir.core import DType, Effect
+from zymase.ir.core import Effect
 
 _CHANGES_SHARED = "it changes variables that hold pointers, and that other functions use"
+_HAS_HANDLE = "it changes memory whose address it is given as an integer"
 _STALE = "another call has changed the library's variables since this one was made, so it cannot be run again"
-
-
-class Binding(NamedTuple):
-    """How a call's arguments lie in buffers. Each parameter has the number of its buffer, or None if it is null.
-
-    The buffers may `overlap`. After them come the hidden arguments, and then the result.
-    """
-
-    places: tuple[int | None, ...]
-    dtypes: tuple[DType, ...]
-    overlap: bool = False
 
 
 class Unit:
@@ -93,7 +75,7 @@ class Unit:
         module = lowered(self._text)
         arrays = [variables.array_for(module.globals[name]) for name in names]
         self.state.update(zip(names, arrays, strict=True))
-        builder, buffers = _open_entry(module, len(names), variables.constructors(module))
+        builder, buffers = open_entry(module, len(names), variables.constructors(module))
         self._copy_variables(builder, dict(zip(names, buffers, strict=True)), inwards=False)
         builder.ret()
         text = prepared(module, ENTRY, ())
@@ -108,7 +90,7 @@ class Unit:
         module = lowered(self._text)
         module.globals[EPOCH] = Global(EPOCH, DOUBLE, zero(DOUBLE))
         self._shared = calls.shared_names(module)
-        builder, _ = _open_entry(module, 0, variables.constructors(module))
+        builder, _ = open_entry(module, 0, variables.constructors(module))
         builder.ret()
         self._base = self.linker.load(module, ENTRY, self._shared)
         if code := ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self._base.address)(None):
@@ -129,118 +111,47 @@ class Unit:
     # Routines
 
     def _routine(self, name: str, binding: Binding) -> Routine:
-        signature, hidden, module = self.signatures[name], self.hidden(name), lowered(self._text)
-        dtypes = [
-            *binding.dtypes,
-            *(self.state[x].dtype for x in hidden),
-            *([] if signature.returns is None else [signature.returns]),
-        ]
+        signature, hidden, count = self.signatures[name], self.hidden(name), len(binding.dtypes)
+        dtypes = [*binding.dtypes, *(self.state[x].dtype for x in hidden)]
+        dtypes += [] if signature.returns is None else [signature.returns]
+        text = self._behind_entry(name, binding, len(dtypes))
+        calls.keep_only(module := lowered(text), [ENTRY])
+        effects = Effects(module, signature, binding)
+        effects.check_dtypes()
+
+        written, shares, writes = effects.written(), name in self._variables.sharers, name in self._variables.writers
+        history = History(
+            variables=range(count, count + len(hidden)),
+            own_variables=writes and not hidden,
+            informant=next(effects.informants(self.advice.rules), ""),
+            stores_outside=effects.calls_outside() or effects.writes_through_integers(),
+            kept=effects.kept() if shares else (),
+        )
+        is_seen = shares or history.own_variables or effects.is_seen_outside()
+        effect = Effect.EXTERNAL if is_seen else Effect.GUARDED if written else Effect.CHECK
+        obstacle = _CHANGES_SHARED if shares and writes else _HAS_HANDLE if effects.writes_through_integers() else ""
+        return Routine(
+            name, lambda: text, dtypes, written, effect, self.advice, self.linker, binding.overlap, obstacle, history
+        )
+
+    def _behind_entry(self, name: str, binding: Binding, count: int) -> str:
+        """Return the prepared text of a routine that takes `count` buffers."""
+        hidden, module, shares = self.hidden(name), lowered(self._text), name in self._variables.sharers
         bodies: dict[str, str] = {}
-        if shares := name in self._variables.sharers:
+        if shares:
             module.globals[EPOCH] = Global(EPOCH, DOUBLE, None)
             bodies = calls.import_from_elsewhere(module, self._shared)
         needs_start = self._variables.uses[name].difference(hidden) and not shares
-        builder, buffers = _open_entry(module, len(dtypes), variables.constructors(module) if needs_start else [])
-        for buffer in buffers if not binding.overlap and not shares else ():
-            buffer.attributes = "noalias"
-        kept = dict(zip(hidden, buffers[len(binding.dtypes) :], strict=False))
-        if EPOCH in kept:
-            self._count_changes(builder, name, kept.pop(EPOCH))
-        self._copy_variables(builder, kept, inwards=True)
-        _call_with_buffers(builder, module.functions[bodies.get(name, name)], signature, binding, buffers)
-        self._copy_variables(builder, kept if name in self._variables.writers else {}, inwards=False)
+        builder, buffers = open_entry(module, count, variables.constructors(module) if needs_start else [])
+        if not binding.overlap and not shares:
+            for buffer in buffers:
+                buffer.attributes = "noalias"
+        copied = dict(zip(hidden, buffers[len(binding.dtypes) :], strict=False))
+        if shares:
+            self._count_changes(builder, name, copied.pop(EPOCH))
+        self._copy_variables(builder, copied, inwards=True)
+        call_with_buffers(builder, module.functions[bodies.get(name, name)], binding, buffers)
+        if name in self._variables.writers:
+            self._copy_variables(builder, copied, inwards=False)
         builder.ret()
-
-        text = prepared(module, ENTRY, self.advice.names, bodies)
-        module = lowered(text)
-        calls.keep_only(module, [ENTRY])
-        pointers = Pointers(module, given_objects(module))
-        _check_dtypes(pointers, signature, binding)
-        is_const = [
-            all(x.is_const for x, k in zip(signature.parameters, binding.places, strict=True) if k == number)
-            for number in range(len(binding.dtypes))
-        ]
-        written = _written(pointers, is_const)
-        effect = max(_effect(pointers), Effect.GUARDED if written else Effect.CHECK)
-        obstacle = _CHANGES_SHARED * (shares and name in self._variables.writers)
-        has_own_state = name in self._variables.writers and not hidden
-        return Routine(
-            name,
-            lambda: text,
-            dtypes,
-            written,
-            effect,
-            self.advice,
-            self.linker,
-            binding.overlap,
-            obstacle,
-            has_own_state,
-        )
-
-
-def _open_entry(module: Module, count: int, constructors: Iterable[str]) -> tuple[Builder, list[Argument]]:
-    """Start the entry function, which runs some constructors the first time."""
-    entry = module.add(Function(ENTRY, VOID, [Argument(POINTER) for _ in range(count)], suffix="nounwind"))
-    builder = Builder(module, entry.new_block())
-    if constructors:
-        flag = module.globals["zy.started"] = Global("zy.started", I1, zero(I1))
-        first, rest = entry.new_block(), entry.new_block()
-        builder.fork(builder.load(I1, symbol(flag.name)), rest, first)
-        builder.move_to(first)
-        for name in constructors:
-            builder.call(VOID, name)
-        builder.store(Constant(I1, "true"), symbol(flag.name))
-        builder.jump(rest)
-        builder.move_to(rest)
-    return builder, entry.arguments
-
-
-def _call_with_buffers(
-    builder: Builder, function: Function, signature: Signature, binding: Binding, buffers: Sequence[Value]
-) -> None:
-    def argument(type: types.Type, place: int | None) -> Value:
-        if place is None or type == POINTER:
-            return zero(POINTER) if place is None else buffers[place]
-        return (
-            builder.resize(builder.load(I8, buffers[place]), I1) if type == I1 else builder.load(type, buffers[place])
-        )
-
-    arguments = [argument(x.type, place) for x, place in zip(function.arguments, binding.places, strict=True)]
-    result = builder.call(function.returns, function.name, *arguments)
-    if signature.returns is not None:
-        builder.store(builder.resize(result, I8) if result.type == I1 else result, buffers[-1])
-
-
-def _check_dtypes(pointers: Pointers, signature: Signature, binding: Binding) -> None:
-    """Where no prototype says what a pointer points at, the floats that the code reads through it do."""
-    buffers = pointers.module.functions[ENTRY].arguments
-    pairs = zip(signature.parameters, binding.places, strict=True)
-    untyped = {
-        pointers.objects[buffers[k]]: (x.name, binding.dtypes[k]) for x, k in pairs if x.dtype is None and k is not None
-    }
-    for x in (x for function in pointers.module.definitions() for x in function.instructions() if untyped):
-        if x.opcode in ("load", "store") and len(targets := pointers.of(address_of(x))) == 1:
-            name, dtype = untyped.get(next(iter(targets)), ("", np.dtype("u1")))
-            for type in (x if x.opcode == "load" else x.operands[0]).type.scalars():
-                if type.kind == "float" and type != float_type(dtype) and dtype.itemsize > 1:
-                    raise refusal(pointers.module, x, f"{name} is an array of {dtype}, but is used as one of {type}")
-
-
-def _written(pointers: Pointers, is_const: Sequence[bool]) -> list[int]:
-    """Code with no body is trusted to respect `const`."""
-    instructions = (x for function in pointers.module.definitions() for x in function.instructions())
-    changed = {memory for x in instructions if not pointers.is_unknown(x) for memory in pointers.written_by(x)}
-    buffers = [pointers.objects[x] for x in pointers.module.functions[ENTRY].arguments]
-    trusted = {memory for memory, flag in zip(buffers, is_const, strict=False) if flag}
-    return [k for k, memory in enumerate(buffers) if memory in changed or memory in pointers.escaped.keys() - trusted]
-
-
-def _effect(pointers: Pointers) -> Effect:
-    module = pointers.module
-    instructions = [x for function in module.definitions() for x in function.instructions()]
-    is_open = any(
-        x.callee in externals.PRINTERS or (pointers.is_unknown(x) and not externals.maths_name(x)) for x in instructions
-    )
-    if is_open or EPOCH in module.globals:
-        return Effect.EXTERNAL
-    return Effect.GUARDED
+        return prepared(module, ENTRY, self.advice.names, bodies)

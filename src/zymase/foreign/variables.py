@@ -70,7 +70,7 @@ def survey(module: Module, exports: Collection[str], *, keeps_state: bool) -> Va
     if not keeps_state or not any(found.uses.values()):
         return found
     calls.keep_only(module, [*exports, CONSTRUCTORS])
-    calls.make_calls_direct(module, calls.address_taken(module), {})
+    calls.make_calls_direct(module)
     pointers = Pointers(module, {})
     owners = collections.defaultdict(set)
     for name in mutable & module.globals.keys():

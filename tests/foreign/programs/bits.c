@@ -143,3 +143,9 @@ double logarithm_and_exponential_by_conversion(const double* x, long n) {
   }
   return sum;
 }
+
+double sign_of_a_product(const double* x, long n) {
+  union { double real; uint64_t bits; } a = {x[0]}, b = {x[1]}, c = {x[2] * x[3]};
+  c.bits ^= (a.bits ^ b.bits) & 1ULL << 63;
+  return c.real;
+}

@@ -1,5 +1,7 @@
 #include <assert.h>
 #include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 double newton_until_converged(const double* x, long n) {
@@ -117,4 +119,29 @@ double loops_that_never_run(const double* x, long n) {
     for (long j = 3; j < i; j++)
       for (long k = j; k < n - 4; k++) sum = sum * 0.9 + x[i] * x[j] * x[k] * sin(sum);
   return sum;
+}
+
+double special_cases_of_parameters(const double* x, long n) {
+  double power = x[0], scale = x[1];
+  if (power == 0.7 && scale == -1.3) return power * scale * x[2];
+  return power * scale * x[2] + 0 * sin(power);
+}
+
+static double weighted_sum(int count, ...) {
+  va_list rest;
+  va_start(rest, count);
+  double sum = 0;
+  while (count--) sum = sin(sum) + va_arg(rest, double), sum *= *va_arg(rest, const double*);
+  va_end(rest);
+  return sum;
+}
+
+static void complain(const char* format, ...) {
+  va_list rest;
+  va_start(rest, format), vfprintf(stderr, format, rest), va_end(rest);
+}
+
+double variadic_functions(const double* x, long n) {
+  if (n > 100) complain("%ld values from %g", n, x[0]);
+  return weighted_sum(n / 4, x[0], x + 1, x[2], x + 3) * weighted_sum(1, 2.0, x + 4);
 }

@@ -46,3 +46,8 @@ double of_complex_numbers(const double* x, long n) {
   sum += casin(z) + cacos(w) + catan(z) + casinh(w) + cacosh(z) + cacosh(w) + catanh(w);
   return creal(sum) + 2 * cimag(sum) + cabs(z) * carg(w);
 }
+
+double of_complex_long_doubles(const double* x, long n) {
+  int sign;
+  return cabsl(cexpl(x[0] + I * x[1]) + 1) * tgammal(x[2]) + lgamma_r(x[3], &sign) * sign;
+}

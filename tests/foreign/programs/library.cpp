@@ -168,3 +168,31 @@ extern "C" double parameters_by_name(const double* x, long n) {
   for (auto& entry : named) product *= entry.second + entry.first.size();
   return product;
 }
+
+struct Term {
+  virtual ~Term() = default;
+  virtual double at(const std::map<std::string, double>& names) const = 0;
+};
+
+struct Name : Term {
+  std::string name = "a";
+  double at(const std::map<std::string, double>& names) const override { return names.at(name); }
+};
+
+struct Pair : Term {
+  std::unique_ptr<Term> first, second;
+  std::function<double(double, double)> combine;
+  double at(const std::map<std::string, double>& names) const override {
+    return combine(first->at(names), second->at(names));
+  }
+};
+
+static std::unique_ptr<Term> term(const double* x, int depth) {
+  if (depth <= 0) return std::make_unique<Name>();
+  auto pair = std::make_unique<Pair>();
+  pair->first = term(x, depth - 1), pair->second = term(x, depth - 2);
+  pair->combine = [k = x[depth]](double a, double b) { return std::sin(a * k) + a * b; };
+  return pair;
+}
+
+extern "C" double tree_of_terms(const double* x, long n) { return term(x, n / 2)->at({{"a", x[0]}}); }

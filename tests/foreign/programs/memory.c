@@ -1,5 +1,6 @@
 #include <math.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -243,4 +244,12 @@ double packed_wire_format(const double* x, long n) {
   double sum = 0, v;
   for (at = wire; at < wire + 9 * n; at += 9) memcpy(&v, at + 1, 8), sum += *at * v * v;
   return sum;
+}
+
+double records_with_names_and_counts(const double* x, long n) {
+  struct record { size_t count; char name[16]; double values[12]; } a = {0}, b[2];
+  strcpy(a.name, n > 3 ? "first" : "second");
+  for (long i = 0; i < n; i++) a.values[a.count++] = x[i] * x[0], b[i % 2] = a;
+  for (long i = 0; i < 2; i++) b[i].count = b[i].count * 3 / n, snprintf(b[i].name, 16, "%.*f", (int)i, x[i]);
+  return b[0].values[b[n % 2].count] * strlen(b[1].name) * strlen(a.name);
 }

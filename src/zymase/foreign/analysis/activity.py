@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from zymase.foreign.analysis import externals
 from zymase.foreign.analysis.lanes import INTEGER_OPS, SCRAMBLED, Lane, moved, own
 from zymase.foreign.analysis.places import Place, Slots
-from zymase.foreign.analysis.pointers import CONTAINERS, Copies, Memory, Pointers, data_operands
+from zymase.foreign.analysis.pointers import CONTAINERS, Copies, Memory, Pointers, Targets, data_operands
 from zymase.foreign.code.debug import access_type
 from zymase.foreign.code.graphs import postorder
-from zymase.foreign.code.module import Argument, Function, Instruction, Value
+from zymase.foreign.code.module import Argument, Function, Instruction, Module, Value
 from zymase.foreign.code.types import DOUBLE, FLOAT, Type
 
 STOP = "zy.pure.stop"
@@ -20,10 +20,6 @@ STOP = "zy.pure.stop"
 _FLOAT_OPS = frozenset(("fadd", "fsub", "fmul", "fdiv", "frem", "fneg", "fpext", "fptrunc", "call"))
 _FLOAT_NAMES = ("float", "double", "long double")
 _NONE: frozenset[Lane] = frozenset()
-
-
-def address_of(x: Instruction) -> Value:
-    return x.operands[x.opcode == "store"]
 
 
 class Activity:
@@ -49,6 +45,7 @@ class Activity:
         work = [(f, x) for f in self.module.definitions() if f.name not in inactive for x in f.instructions()]
         small = (x for _, x in work if x.opcode == "load" and x.type.kind == "integer" and x.type.size < 8)
         self._small_loads = {(x.type, frozenset(pointers.accessed(x, x.operands[0]).items())) for x in small}
+        self._structs = self._struct_types(x for _, x in work)
         before = -1
         while before != self._changes:
             before = self._changes
@@ -66,17 +63,17 @@ class Activity:
         """Return the floats that overlap what a load or a store touches, each with its offset from the start."""
         return {
             (distance, type)
-            for memory, place in self.pointers.accessed(x, address_of(x)).items()
+            for memory, place in self.pointers.accessed(x, x.address).items()
             for type, slots in self.floats.get(memory, {}).items()
             for distance, _ in slots.near(place, 1 - type.stored_size, size)
         }
 
     def is_integer_access(self, x: Instruction, type: Type) -> bool:
         """Tell whether the source says that a load or a store is of a true integer, whatever else may be there."""
-        name, is_member = access_type(self.module, x)
+        name, struct = access_type(self.module, x)
         if type.kind != "integer" or name in ("", *_FLOAT_NAMES):
             return False
-        objects = self.pointers.of(address_of(x))
+        objects = self.pointers.of(x.address)
         if any(
             y.size <= type.size
             for memory in self._punned.intersection(objects)
@@ -86,7 +83,7 @@ class Activity:
             return False
         # Programs do read the halves of a float through a cast pointer, although C forbids it.
         in_array = any(isinstance(memory.origin, Argument) for memory in objects)
-        return is_member or not (name == "omnipotent char" or in_array or type.size > 4)
+        return bool(struct) or not (name == "omnipotent char" or in_array or type.size > 4)
 
     def copied_load(self, store: Instruction) -> Instruction | None:
         """Return the load whose bits a store writes unchanged, if those are not known to be whole floats."""
@@ -108,7 +105,18 @@ class Activity:
 
     # Solving
 
+    def _struct_types(self, instructions: Iterable[Instruction]) -> dict[Memory, set[str]]:
+        """Name the structs whose members each object is accessed as."""
+        found = collections.defaultdict(set)
+        for x in instructions:
+            if x.opcode in ("load", "store") and (struct := access_type(self.module, x).struct):
+                for memory in self.pointers.of(x.address):
+                    found[memory].add(struct)
+        return found
+
     def _mark(self, memory: Memory, place: Place, type: Type) -> None:
+        if memory.is_read_only:
+            return
         slots = self.floats[memory].setdefault(type, Slots())
         if not any(slots.covering(place)):
             self._changes += slots.setdefault(place, True)
@@ -175,7 +183,7 @@ class Activity:
         value, address = x.operands
         if not self.lanes(value) or self.is_update_in_place(x):
             return
-        if access_type(self.module, x)[0] not in _FLOAT_NAMES:
+        if access_type(self.module, x).name not in _FLOAT_NAMES:
             self._pun(self.pointers.of(address))
         if load := self.copied_load(x):
             found = self.floats_near(load, load.type.stored_size)
@@ -201,13 +209,22 @@ class Activity:
                     self._mark(memory, place, type)
         if self._changes != before:
             self._copies.found_more(x)
-        self._pun(targets.keys() & self.floats.keys())
+        self._pun(x for x in targets.keys() & self.floats.keys() if not self._keeps_types(x, targets[x], sources))
+
+    def _keeps_types(self, target: Memory, place: Place, sources: Targets) -> bool:
+        """Tell whether a copy goes between structs of one type, and so puts no float in an integer member."""
+
+        def is_like_target(source: Memory, start: Place) -> bool:
+            is_in_step = start.offset == place.offset and not any(0 < x.stride <= 8 for x in (start, place))
+            return is_in_step and source not in self._punned and self._structs[source] == self._structs[target] != set()
+
+        return all(is_like_target(source, start) for source, start in sources.items() if source in self.floats)
 
     def _shadowed(self) -> set[Memory]:
         """An object needs a shadow if it holds derivatives or pointers to shadows, or shares an access with one."""
         pointers = self.pointers
         found = {memory for memory, types in self.floats.items() if any(type.kind == "float" for type in types)}
-        groups = {frozenset(pointers.of(address)) for address in _addresses(self.module.definitions())}
+        groups = {frozenset(pointers.of(address)) for address in _addresses(self.module)}
         everything = pointers.reached_from([pointers.outside, *pointers.objects.values()])
         held: Mapping[Memory, set[Memory]] = {memory: set(memory.held()) for memory in everything}
         code = {memory for memory in everything if memory.origin in self.module.functions}
@@ -233,10 +250,10 @@ def _is_whole(lane: Lane, container: Type) -> bool:
     return lane.at % 8 == 0 and lane.at + 8 * lane.type.stored_size <= container.bits
 
 
-def _addresses(functions: Iterable[Function]) -> Iterator[Value]:
-    for x in (x for function in functions for x in function.instructions()):
+def _addresses(module: Module) -> Iterator[Value]:
+    for x in module.instructions():
         if x.opcode in ("load", "store"):
-            yield address_of(x)
+            yield x.address
         elif externals.is_copy(x):
             yield from x.arguments[:2]
         elif externals.is_fill(x) or x.callee in externals.FREERS:

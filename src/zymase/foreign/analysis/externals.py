@@ -8,6 +8,11 @@ from zymase.foreign import runtime
 from zymase.foreign.code.module import Instruction, Value
 from zymase.foreign.code.types import POINTER
 
+
+def _names(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
 USABLE_SIZE = "malloc_usable_size"
 
 ALLOCATORS = {"malloc": slice(0, 1), "calloc": slice(0, 2), "aligned_alloc": slice(1, 2)}
@@ -16,21 +21,32 @@ ALLOCATORS = {"malloc": slice(0, 1), "calloc": slice(0, 2), "aligned_alloc": sli
 RESERVERS = (runtime.RESERVE, runtime.RESERVE_ZEROS)
 FREERS = ("free", runtime.RELEASE)
 
-FINDERS = ("__dynamic_cast", "memchr", "strchr", "strrchr", "strstr")
+FINDERS = _names("__dynamic_cast memchr strchr strrchr strstr strcpy stpcpy strncpy strcat strncat")
 """These give null, or a place in the object that their first argument points at."""
 
-PRINTERS = frozenset("printf fprintf dprintf puts fputs putchar fputc putc fflush perror".split())  # noqa: SIM905
-READERS = PRINTERS | {"strlen", "strcmp", "strncmp", "memcmp", "bcmp", *FREERS, *FINDERS, USABLE_SIZE, runtime.FAIL_IF}
-"""These write nothing that the program reads, keep no pointer, and give nothing that has a derivative."""
+FORMATTERS = _names("sprintf snprintf vsprintf vsnprintf")
+TEXT_WRITERS = FORMATTERS | _names("strcpy stpcpy strncpy strcat strncat")
+"""These write text to their first argument."""
+
+CLOCKS = _names("time clock clock_gettime gettimeofday timespec_get")
+TEXT_PARSERS = re.compile(r"(__isoc\d+_)?(atof|strtod|strtof|strtold|sscanf)")
+
+PRINTERS = _names("printf fprintf dprintf vprintf vfprintf puts fputs putchar fputc putc fwrite fflush perror")
+COMPARERS = _names("memcmp bcmp")
+HARMLESS = (
+    PRINTERS | COMPARERS | FINDERS | TEXT_WRITERS | _names("strlen strnlen strcmp strncmp _ZSt11_Hash_bytesPKvmm")
+)
+HARMLESS |= {*FREERS, USABLE_SIZE, runtime.FAIL_IF}
+"""These write nothing but text, keep no pointer, and give nothing that has a derivative."""
 
 STACK_MARKS = ("llvm.stacksave.p0", "llvm.stackrestore.p0")
 
-STEPS = "floor ceil trunc round roundeven rint nearbyint lround llround lrint llrint logb ilogb nan".split()  # noqa: SIM905
+STEPS = _names("floor ceil trunc round roundeven rint nearbyint lround llround lrint llrint logb ilogb nan")
 """Maths functions whose derivative is zero wherever it exists."""
 
 _MATHS = re.compile(
     rf"""(a?(?:sin|cos|tan)h?|atan2|exp(?:2|10|m1)?|log(?:2|10|1p)?|sqrt|cbrt|pow|hypot|erfc?|[lt]gamma|[jy][01n]
-    |fabs|copysign|fm(?:ax|in|od|a)|fdim|remainder|remquo|ldexp|frexp|scalbl?n|next(?:after|toward)|{"|".join(STEPS)}
+    |fabs|copysign|fm(?:ax|in|od|a)|fdim|remainder|remquo|ldexp|frexp|scalbl?n|next(?:after|toward)|{"|".join(sorted(STEPS))}
     )[fl]?""",
     re.VERBOSE,
 )
@@ -48,6 +64,10 @@ def maths_name(call: Instruction) -> str:
 
 def is_pure(call: Instruction) -> bool:
     return bool(maths_name(call)) and all(x.type != POINTER for x in call.arguments)
+
+
+def is_block_write(x: Instruction) -> bool:
+    return is_copy(x) or is_fill(x)
 
 
 def is_allocation(x: Instruction) -> bool:

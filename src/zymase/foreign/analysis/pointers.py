@@ -30,11 +30,13 @@ class Memory:
     """All that one allocation, variable or argument provides. With no `origin`, it is memory that others own.
 
     Objects that are `exposed` to a caller may overlap each other. One that the caller reads as floats `is_of_floats`.
+    One that `is_variable` keeps its contents from one call to the next.
+    Code and constants are `is_read_only`: a store that seems to reach one never does.
     """
 
     def __init__(self, origin: Value | str | None, *, exposed: bool = False) -> None:
         self.origin, self.exposed = origin, exposed
-        self.is_of_floats = self.is_of_unknown_type = False
+        self.is_of_floats = self.is_of_unknown_type = self.is_variable = self.is_read_only = False
         self.pointers: Slots[Targets] = Slots()
 
     def held(self) -> Iterator[Memory]:
@@ -89,7 +91,7 @@ class Pointers:
         self._integers: dict[Value, Place] = {}
         work = [(f, x) for f in module.definitions() for x in f.instructions() if self._matters(x)]
         self._solve(work)
-        if lost := [x for _, x in work if x.opcode == "inttoptr" and not self.of(x)]:
+        if lost := [x for _, x in work if self._is_from_integer(x) and not self.of(x)]:
             self._targets.update({x: {self.outside: ANYWHERE} for x in lost})
             self._solve(work)
         self.has_lost_pointers = bool(lost)
@@ -123,17 +125,19 @@ class Pointers:
             return list(self.of(x.operands[1]))
         if x.opcode in ("atomicrmw", "cmpxchg", "va_arg"):
             return list(self.of(x.operands[0]))
-        if externals.is_copy(x) or externals.is_fill(x):
+        if externals.is_block_write(x) or x.callee in externals.TEXT_WRITERS:
             return list(self.of(x.arguments[0]))
         return [self.outside, *self.escaped] if self.is_unknown(x) else []
 
     def is_unknown(self, x: Instruction) -> bool:
         """Tell whether this calls code that may do anything with the memory that it is shown."""
-        if x.opcode != "call" or self.body_of(x) or x.callee in externals.READERS or externals.is_allocation(x):
+        if x.opcode != "call" or self.body_of(x) or x.callee in externals.HARMLESS or externals.is_allocation(x):
             return False
-        return not (
-            x.callee in externals.STACK_MARKS or externals.is_pure(x) or externals.is_copy(x) or externals.is_fill(x)
-        )
+        return not (x.callee in externals.STACK_MARKS or externals.is_pure(x) or externals.is_block_write(x))
+
+    def is_external(self, x: Instruction) -> bool:
+        """Tell whether this is an unknown call, and not one of the maths functions that take a pointer."""
+        return self.is_unknown(x) and not externals.maths_name(x)
 
     def body_of(self, x: Instruction) -> Function | None:
         function = self.module.functions.get(x.callee)
@@ -146,6 +150,8 @@ class Pointers:
         if name not in self.objects:
             variable = self.module.globals.get(name)
             memory = self.objects[name] = Memory(name, exposed=bool(variable and not variable.initial))
+            memory.is_variable = bool(variable and not variable.is_constant)
+            memory.is_read_only = not memory.is_variable
             if variable and variable.initial:
                 for at, (other, offset) in variable.initial.addresses.items():
                     memory.pointers.setdefault(Place(at), {self._named(other): Place(offset)})
@@ -161,6 +167,11 @@ class Pointers:
             return not externals.is_pure(x)
         carried = x.operands[0].type if x.opcode in ("store", "ret") and x.operands else x.type
         return bool(_pointer_offsets(carried))
+
+    def _is_from_integer(self, x: Instruction) -> bool:
+        """LLVM may load an integer argument as the pointer that it is cast to."""
+        is_loaded = x.opcode == "load" and x.type == POINTER and isinstance(x.address, Argument)
+        return x.opcode == "inttoptr" or (is_loaded and any(v.origin is x.address for v in self.of(x.address)))
 
     def _solve(self, work: list[tuple[Function, Instruction]]) -> None:
         before = -1
@@ -183,6 +194,8 @@ class Pointers:
             self._join(self._targets.setdefault(value, {}), targets)
 
     def _put(self, memory: Memory, place: Place, targets: Targets) -> None:
+        if memory.is_read_only:
+            return
         if not any(targets.items() <= known.items() for known in memory.pointers.covering(place)):
             self._join(memory.pointers.setdefault(place, {}), targets)
 
@@ -245,7 +258,7 @@ class Pointers:
         shown = self.reached_from(memory for value in values for memory in self.of(value))
         self.escaped.update(dict.fromkeys(shown))
         for memory in shown if keeps else ():
-            self._join(memory.pointers.setdefault(Place(0, 8), {}), {self.outside: ANYWHERE})
+            self._put(memory, Place(0, 8), {self.outside: ANYWHERE})
             if isinstance(memory.origin, str) and (callback := self.module.functions.get(memory.origin)):
                 for parameter in (x for x in callback.arguments if x.type == POINTER):
                     self._flow(parameter, dict.fromkeys([self.outside, *shown], ANYWHERE))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 
 from zymase.foreign.analysis import externals
-from zymase.foreign.analysis.activity import address_of
 from zymase.foreign.analysis.pointers import Memory, Pointers
 from zymase.foreign.code.graphs import postorder
 from zymase.foreign.code.module import Function, Instruction, Value
@@ -35,8 +34,8 @@ class Regions:
     @staticmethod
     def _address(x: Instruction) -> Value | None:
         if x.opcode in ("load", "store"):
-            return address_of(x)
-        return x.arguments[0] if externals.is_copy(x) or externals.is_fill(x) else None
+            return x.address
+        return x.arguments[0] if externals.is_block_write(x) else None
 
     def written_by(self, x: Instruction) -> set[str]:
         """Return the regions that an instruction, with all that it calls, may change or free."""

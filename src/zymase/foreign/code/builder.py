@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from zymase.foreign.code.module import (
     Block,
     Constant,
     Function,
+    Global,
     Instruction,
     Module,
     Value,
@@ -81,12 +83,16 @@ class Builder:
     def resize(self, x: Value, type: Type, *, signed: bool = False) -> Value:
         return self.cast("trunc" if x.type.bits > type.bits else "sext" if signed else "zext", x, type)
 
+    def convert(self, x: Value, type: Type) -> Value:
+        """Give a float another precision."""
+        return self.cast("fpext" if type.size > x.type.size else "fptrunc", x, type)
+
     def select(self, condition: Value, a: Value, b: Value) -> Instruction:
         return self.emit(a.type, "select i1", condition, f", {a.type}", a, f", {b.type}", b)
 
     def real(self, number: float, type: Type) -> Value:
         exact = Constant(DOUBLE, f"0x{struct.pack('>d', number).hex().upper()}")
-        return self.cast("fpext" if type.size > 8 else "fptrunc", exact, type)
+        return self.convert(exact, type)
 
     def extract(self, x: Value, index: int) -> Instruction:
         type = x.type.member(index)[1]
@@ -114,6 +120,14 @@ class Builder:
 
     def alloca(self, type: Type, alignment: int = 16) -> Instruction:
         return _numbered(self.emit(POINTER, f"alloca {type}, align {alignment}"), type.size)
+
+    def string(self, text: str) -> Constant:
+        """Return the address of a constant C string."""
+        data = f"{text}\0".encode()
+        name, type = f"zy.string.{hashlib.sha256(data).hexdigest()[:12]}", types.array(len(data), types.I8)
+        initial = Constant(type, 'c"' + "".join(f"\\{byte:02X}" for byte in data) + '"')
+        self.module.globals.setdefault(name, Global(name, type, initial, is_constant=True, suffix=""))
+        return symbol(name)
 
     def offset(self, pointer: Value, count: Value | int, stride: int = 1) -> Value:
         known = count if isinstance(count, int) else integer_of(count)

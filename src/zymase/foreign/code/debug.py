@@ -127,8 +127,15 @@ def prototype(metadata: Mapping[str, str], subprogram: str) -> tuple[CType, list
     return returns, [(names.get(k, f"argument {k}"), type) for k, type in enumerate(parameters, 1)]
 
 
-def access_type(module: Module, instruction: Instruction) -> tuple[str, bool]:
-    """Return the C type that a load or a store is tagged with, if any, and whether it is of a struct's member."""
+class Access(NamedTuple):
+    """The `name` of the C type that a load or a store is tagged with, and the `struct` of which it is a member."""
+
+    name: str
+    struct: str
+
+
+def access_type(module: Module, instruction: Instruction) -> Access:
+    """What is not known is left empty."""
     base, access, *_ = *items(module.metadata, instruction.alias_tag), "", ""
     found = re.match(r'!\{!"([^"]*)"', module.metadata.get(access, ""))
-    return found[1] if found else "", base != access
+    return Access(found[1] if found else "", base if base != access else "")

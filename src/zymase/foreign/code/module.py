@@ -107,6 +107,11 @@ class Instruction(Value):
         return self.operands[1:]
 
     @property
+    def address(self) -> Value:
+        """Where a load reads, or a store writes."""
+        return self.operands[self.opcode == "store"]
+
+    @property
     def alignment(self) -> int:
         """The least alignment that this claims for the memory that it touches."""
         claims = [int(n) for n in re.findall(r"\balign (\d+)", self.template)]
@@ -150,7 +155,6 @@ class Function:
     prefix: str = ""
     suffix: str = ""
     variadic: bool = False
-    subprogram: str = ""
 
     def instructions(self) -> Iterator[Instruction]:
         for block in self.blocks:
@@ -203,9 +207,16 @@ class Module:
     def definitions(self) -> list[Function]:
         return [function for function in self.functions.values() if function.blocks]
 
+    def instructions(self) -> Iterator[Instruction]:
+        for function in self.definitions():
+            yield from function.instructions()
+
     def add(self, function: Function) -> Function:
         self.functions[function.name] = function
         return function
+
+    def unused_name(self, name: str) -> str:
+        return self.unused_name(f"{name}.again") if name in self.functions or name in self.globals else name
 
     def declare(self, name: str, returns: Type, parameters: Sequence[Type], attributes: str = "") -> None:
         if name not in self.functions:
@@ -261,8 +272,9 @@ def _printed(function: Function, positions: bool) -> Iterator[str]:
             else:
                 first, *rest = x.template.split(HOLE)
                 text = first + "".join([name(operand) + after for operand, after in zip(x.operands, rest, strict=True)])
-            text += f", !tbaa {x.alias_tag}" * bool(x.alias_tag) + f", !dbg {x.location}" * bool(
-                positions and x.location
-            )
+            if x.alias_tag:
+                text += f", !tbaa {x.alias_tag}"
+            if positions and x.location:
+                text += f", !dbg {x.location}"
             yield f"  {text}" if x.type == VOID else f"  {names[x]} = {text}"
     yield "}"

@@ -102,12 +102,12 @@ class _Parser:
         module.globals[name] = Global(name, type, initial, kind == "constant", prefix, suffix)
 
     def _header(self, line: str) -> tuple[Function, dict[str, Value]]:
-        line, attachments = _detached(line.removesuffix("{").rstrip())
+        line = _detached(line.removesuffix("{").rstrip())[0]
         tokens = self.tokens(re.sub(r"^declare( ![\w.]+ !\d+)+", "declare", line))
         tokens.take()
         prefix, returns = tokens.skip_until(tokens.at_type), tokens.type()
         name = plain_name(tokens.take()) if tokens.next.startswith("@") else tokens.fail("a function's name")
-        function = Function(name, returns, [], prefix=prefix, subprogram=attachments.get("dbg", ""))
+        function = Function(name, returns, [], prefix=prefix)
         names: dict[str, Value] = {}
 
         def argument() -> None:

@@ -97,6 +97,10 @@ FLOAT, DOUBLE, POINTER, VOID, LABEL = (NAMED[name] for name in ("float", "double
 I1, I8, I32, I64 = map(integer, (1, 8, 32, 64))
 
 
+def float_of_size(size: int) -> Type:
+    return NAMED[{2: "half", 4: "float", 8: "double", 16: "x86_fp80"}[size]]
+
+
 def suffix_of(type: Type) -> str:
     """Return how the name of an intrinsic spells a type."""
     return {"x86_fp80": "f80", "bfloat": "bf16"}.get(type.text, f"f{type.bits}" if type.kind == "float" else type.text)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from zymase.errors import ZymaseError
 from zymase.foreign.analysis import externals
-from zymase.foreign.analysis.activity import Activity, address_of
+from zymase.foreign.analysis.activity import Activity
 from zymase.foreign.analysis.lanes import SCRAMBLED, Lane, own
 from zymase.foreign.analysis.pointers import ADDRESS_ARITHMETIC, MOVES, Memory
 from zymase.foreign.code.debug import refusal
@@ -14,7 +14,6 @@ from zymase.foreign.code.module import Function, Instruction, Value
 from zymase.foreign.code.types import POINTER
 from zymase.foreign.prepare.calls import is_assembly
 
-_FORMATTERS = ("sprintf", "snprintf")
 _GARBLED = "a float is made here from the bits of another, or from a part of them, in a way that has no derivative"
 _ALIEN_MEMORY = "a derivative reaches memory that was allocated elsewhere, or in another call, and so has no shadow"
 
@@ -23,10 +22,10 @@ def check(activity: Activity, functions: Sequence[Function], inactive: Collectio
     instructions = [x for function in functions for x in function.instructions()]
     aliens = {memory for memory in activity.shadowed if _is_alien(activity, memory)}
     for x in instructions:
-        for cause in _objections(activity, x, inactive):
+        for cause in (*_against_call(activity, x, inactive), *_against_copy(activity, x), *_against_bits(activity, x)):
             raise refusal(activity.module, x, cause)
     for x in instructions:
-        if x.opcode in ("load", "store") and not aliens.isdisjoint(activity.pointers.of(address_of(x))):
+        if x.opcode in ("load", "store") and not aliens.isdisjoint(activity.pointers.of(x.address)):
             raise refusal(activity.module, x, _ALIEN_MEMORY)
     if aliens:
         raise ZymaseError(_ALIEN_MEMORY)
@@ -48,39 +47,49 @@ def _is_alien(activity: Activity, memory: Memory) -> bool:
     return memory.origin is None or bool(variable and not variable.type.size)
 
 
-def _objections(activity: Activity, x: Instruction, inactive: Collection[str]) -> Iterator[str]:
+def _is_active(activity: Activity, value: Value) -> bool:
+    return bool(activity.lanes(value)) or activity.has_shadow(value)
+
+
+def _against_call(activity: Activity, x: Instruction, inactive: Collection[str]) -> Iterator[str]:
     pointers = activity.pointers
-
-    def is_active(value: Value) -> bool:
-        return bool(activity.lanes(value)) or activity.has_shadow(value)
-
-    if pointers.is_unknown(x) and not externals.maths_name(x):
-        is_harmless = x.callee in inactive or x.callee in _FORMATTERS
-        if activity.has_shadow(x) or (any(map(is_active, x.arguments)) and not is_harmless):
-            yield no_rule(x)
+    is_reached = x.callee not in inactive and any(_is_active(activity, v) for v in x.arguments)
+    if pointers.is_external(x) and (is_reached or activity.has_shadow(x)):
+        yield no_rule(x)
     if externals.maths_name(x) and any(v.type.kind == "vector" and activity.lanes(v) for v in x.arguments):
         yield no_rule(x)
-    if (callee := pointers.body_of(x)) and callee.variadic and any(map(is_active, x.arguments)):
+    callee = pointers.body_of(x)
+    if callee and callee.variadic and (is_reached or any(map(activity.has_shadow, x.arguments))):
         yield f"{callee.name} takes a variable number of arguments, so it has no derivative"
-    load = x.operands[0] if x.opcode == "store" and x.operands[0].type.kind == "integer" else None
-    is_raw = isinstance(load, Instruction) and load.opcode == "load" and not activity.is_integer_access(load, load.type)
+    if x.callee in externals.FORMATTERS and any(_is_active(activity, v) for v in x.arguments[1:]):
+        parsed = (y.arguments[0] for y in activity.module.instructions() if externals.TEXT_PARSERS.fullmatch(y.callee))
+        if any(pointers.of(text).keys() & pointers.of(x.arguments[0]).keys() for text in parsed):
+            yield "a number that is written as text and read again has no derivative"
+
+
+def _against_copy(activity: Activity, x: Instruction) -> Iterator[str]:
+    """Look at a call of `memcpy`, or at a store of bytes that have just been loaded."""
+    pointers, load = activity.pointers, x.operands[0] if x.opcode == "store" else None
     sources = pointers.of(x.arguments[1]) if externals.is_copy(x) else {}
-    if isinstance(load, Instruction) and is_raw:
-        sources = pointers.of(load.operands[0])
+    is_loaded = isinstance(load, Instruction) and load.opcode == "load" and load.type.kind == "integer"
+    if is_loaded and isinstance(load, Instruction) and not activity.is_integer_access(load, load.type):
+        sources = pointers.of(load.address)
         walked = (memory for memory, place in sources.items() if place.stride == load.type.size < POINTER.size)
         if any(not activity.shadowed.isdisjoint(memory.held()) and not memory.is_of_unknown_type for memory in walked):
             yield "pointers may be copied here in pieces, which Zymase cannot follow; use memcpy"
-    if any(
-        memory.is_of_unknown_type and memory in activity.untyped and not activity.floats.get(memory)
-        for memory in sources
-    ):
-        yield "nothing says what these bytes hold; pass a pointer to the type of number that they are"
-    if x.opcode in ("atomicrmw", "cmpxchg") and is_active(x.operands[-1]):
+    for memory in sources:
+        if memory.is_of_unknown_type and memory in activity.untyped and not activity.floats.get(memory):
+            yield "nothing says what these bytes hold; pass a pointer to the type of number that they are"
+
+
+def _against_bits(activity: Activity, x: Instruction) -> Iterator[str]:
+    pointers = activity.pointers
+    if x.opcode in ("atomicrmw", "cmpxchg") and _is_active(activity, x.operands[-1]):
         yield "an atomic operation on a float or a pointer has no derivative"
     if x.type.kind == "float" and x.opcode in ("load", "bitcast") and _is_garbled(activity, x):
         yield _GARBLED
     if x.opcode == "store" and SCRAMBLED in activity.lanes(x.operands[0]) and not activity.copied_load(x):
-        yield from (_GARBLED for memory in pointers.of(x.operands[1]) if memory.is_of_floats)
+        yield from (_GARBLED for memory in pointers.of(x.address) if memory.is_of_floats)
     is_lossy = x.type.kind == "integer" and x.opcode not in (*MOVES, *ADDRESS_ARITHMETIC, "icmp", "load", "call")
     addresses = (v for v in x.operands if getattr(v, "opcode", "") == "ptrtoint")
     if pointers.has_lost_pointers and is_lossy and any(map(activity.has_shadow, addresses)):

@@ -43,7 +43,7 @@ class Jvp:
     linear: Linear
 
 
-def forward(activity: Activity, entry: Function, inactive: Collection[str]) -> Jvp:
+def forward(activity: Activity, entry: Function, inactive: Collection[str], *, keeps_tangents: bool) -> Jvp:
     functions = _differentiated(activity, entry)
     checks.check(activity, functions, inactive)
     record = Linear()
@@ -53,7 +53,8 @@ def forward(activity: Activity, entry: Function, inactive: Collection[str]) -> J
     for function in functions:
         drop_unreachable(function)
         _Forward(function, function is entry, parameters, shadows, mail).run()
-    shadows.wipe_variables(Builder.at_start(activity.module, entry.blocks[0]))
+    if not keeps_tangents:
+        shadows.wipe_variables(Builder.at_start(activity.module, entry.blocks[0]))
     return Jvp(activity, entry, shadowed, functions, record)
 
 
@@ -165,7 +166,7 @@ class _Forward:
             self._load(builder, x)
         elif x.opcode == "store" and activity.has_shadow(x.operands[1]):
             self._store(builder, x)
-        elif (externals.is_copy(x) or externals.is_fill(x)) and activity.has_shadow(x.arguments[0]):
+        elif externals.is_block_write(x) and activity.has_shadow(x.arguments[0]):
             shadows.block_write(builder, x)
         elif x.callee in externals.FREERS:
             freed = builder.insert(x.with_operands(map(shadows.__getitem__, x.operands)))
@@ -247,7 +248,7 @@ class _Forward:
 
     def _copy_raw(self, builder: Builder, target: Value, source: Value, *accesses: Instruction) -> None:
         size, pointers = accesses[0].type.stored_size, self.activity.pointers
-        ends = [pointers.accessed(x, x.operands[x.opcode == "store"]) for x in accesses]
+        ends = [pointers.accessed(x, x.address) for x in accesses]
         copy = builder.copy_bytes(target, source, integer_constant(size))
         self.linear.blocks[copy] = layout_of(self.activity, ends, size)
 
@@ -289,7 +290,7 @@ class _Forward:
                 self.tangents[x, lane] = builder.select(x.operands[0], *(self._dense(v, lane) for v in x.operands[1:]))
             return
         for source in filter(self.activity.lanes, rounded_into(x)):
-            steps = linear.converted(builder, self._dense(source, own(source.type)), x)
+            steps = builder.convert(self._dense(source, own(source.type)), x.type)
             term = linear.scale(builder, steps, bits.last_place(builder, x.operands[0], own(x.type)))
             self.tangents[x, own(x.type)] = linear.total(builder, [self.tangents.get((x, own(x.type))), term])
         for number, operand in enumerate(x.operands):
@@ -311,7 +312,7 @@ class _Forward:
                 linear.scale(builder, self._dense(operands[0], v), bits.as_number(builder, operands[0], v))
                 for v in lanes
             )
-            return linear.total(builder, [linear.converted(builder, term, x) for term in scaled])
+            return linear.total(builder, [builder.convert(term, x.type) for term in scaled])
         if name not in RULES:
             self._refuse(x, checks.no_rule(x))
         numbers = [Number(builder, v) for v in (x if x.type == result.type else builder.extract(x, 0), *operands)]
@@ -321,7 +322,7 @@ class _Forward:
                 if callable(partial):
                     tangent = self._times(builder, x, tangent, partial(*numbers).value)
                 tangent = linear.negated(builder, tangent) if partial == -1 else tangent
-                terms.append(linear.converted(builder, tangent, numbers[0].value))
+                terms.append(builder.convert(tangent, result.type))
         total = linear.total(builder, terms)
         addends = operands if name in ("fadd", "fsub") else operands[2:] if name in ("fma", "fmuladd") else ()
         if total and (is_step := bits.rounds(builder, x, addends)):

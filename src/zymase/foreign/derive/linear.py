@@ -49,7 +49,3 @@ def total(builder: Builder, terms: Iterable[Value | None]) -> Value | None:
 
 def negated(builder: Builder, tangent: Value) -> Value:
     return builder.emit(tangent.type, f"fneg {tangent.type}", tangent)
-
-
-def converted(builder: Builder, x: Value, like: Value) -> Value:
-    return builder.cast("fpext" if like.type.size > x.type.size else "fptrunc", x, like.type)

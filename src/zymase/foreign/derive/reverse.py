@@ -388,7 +388,7 @@ class _Reversal:
             self._add(builder, x.operands[2], builder.select(condition, nothing, adjoint))
         elif x.opcode in ("fadd", "fpext", "fptrunc"):
             for operand in x.operands:
-                self._add(builder, operand, linear.converted(builder, adjoint, operand))
+                self._add(builder, operand, builder.convert(adjoint, operand.type))
         else:  # A negation or a product is its own transpose.
             tangent = next(operand for operand in x.operands if operand in self.tangents)
             mirrored = x.with_operands([adjoint if v is tangent else primal(v) for v in x.operands])

@@ -41,7 +41,7 @@ class Shadows:
         self.activity, self.module, self.linear = activity, activity.module, linear
         self.known: dict[Value, Value] = {}
         self.variables = {
-            name: self._unused(f"{name}.shadow")
+            name: self.module.unused_name(f"{name}.shadow")
             for name, memory in activity.pointers.objects.items()
             if isinstance(name, str) and memory in activity.shadowed
         }
@@ -59,9 +59,6 @@ class Shadows:
         return self.known.get(value, value)
 
     # Variables
-
-    def _unused(self, name: str) -> str:
-        return self._unused(f"{name}.again") if name in self.module.globals else name
 
     def _add_variable(self, variable: Global) -> None:
         addresses = variable.initial.addresses if variable.initial else {}

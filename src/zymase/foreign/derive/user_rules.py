@@ -39,7 +39,7 @@ def apply_rules(module: Module, entry: Function, rules: Rules) -> None:
             for x, partial in zip(call.arguments, rules[call.callee], strict=True):
                 if partial:
                     slope = builder.call(call.type, copies[partial].name if partial in copies else partial, *stopped)
-                    widened = builder.cast("fpext" if x.type.size < call.type.size else "fptrunc", x, call.type)
+                    widened = builder.convert(x, call.type)
                     result = builder.call(call.type, f"{_ATTACH}.{call.type}", result, widened, slope, attributes=PURE)
             remove(call)
             function.replace({call: result})

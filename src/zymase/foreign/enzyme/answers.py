@@ -18,7 +18,7 @@ from zymase.foreign.derive.modes import differentiate
 from zymase.foreign.enzyme.objects import Objects, Prototypes
 from zymase.foreign.enzyme.requests import Request, requests
 from zymase.foreign.finish import tag_regions
-from zymase.foreign.prepare import calls
+from zymase.foreign.prepare import calls, texts
 from zymase.foreign.prepare.pipeline import lowered, prepared
 from zymase.llvm import passes
 
@@ -32,14 +32,14 @@ def answered(text: str, prototypes: Prototypes, kept: Collection[str], advice: A
         ready = [(asker, request) for asker, request in found if askers.isdisjoint(reached[request])]
         if not ready:
             found[0][1].refuse("this function asks for its own derivative")
-        shared, texts = calls.shared_names(module), []
+        shared, parts = calls.shared_names(module), []
         for asker, request in ready:
             is_outermost = not any(asker.name in names for names in reached.values())
             derivative = _Derivative(text, shared, request, f"zy.derivative.{next(numbers)}", prototypes, advice)
-            texts.append(derivative.text(is_final=is_last and is_outermost))
+            parts.append(derivative.text(is_final=is_last and is_outermost))
             _call(Builder.before(module, request.call), asker, request, derivative)
-        texts = [passes.linked([module.text()], {*kept, *shared, *advice.names}), *texts, runtime.text("sweeps")]
-        text = passes.simplified(texts, {*kept, *advice.names}, dict.fromkeys(advice.names, "noinline"))
+        parts = [passes.linked([module.text()], {*kept, *shared, *advice.names}), *parts, runtime.text("sweeps")]
+        text = texts.simplified(parts, kept, advice.names)
     return text
 
 
@@ -99,8 +99,9 @@ def _as(builder: Builder, value: Value, type: Type) -> Value:
     kinds = value.type.kind, type.kind
     if kinds == ("integer", "integer"):
         return builder.resize(value, type, signed=True)
-    widening = "fpext" if type.size > value.type.size else "fptrunc"
-    opcodes = {("float", "float"): widening, ("integer", "float"): "sitofp", ("float", "integer"): "fptosi"}
+    if kinds == ("float", "float"):
+        return builder.convert(value, type)
+    opcodes = {("integer", "float"): "sitofp", ("float", "integer"): "fptosi"}
     return builder.cast(opcodes.get(kinds, "bitcast"), value, type)
 
 

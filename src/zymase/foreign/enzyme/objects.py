@@ -11,7 +11,6 @@ from zymase.foreign.code import debug, types
 from zymase.foreign.code.module import Argument
 from zymase.foreign.code.types import Type
 
-_FLOATS = {2: "half", 4: "float", 8: "double", 16: "x86_fp80"}
 _DEFINITION = re.compile(r'^define [^@]*@"?([^"(]+)"?\(.*!dbg (!\d+)', re.MULTILINE)
 
 
@@ -66,7 +65,7 @@ class Objects:
         found, size = _plain(self._metadata, name), self._size(name)
         if "float" in found.get("encoding", ""):
             part = size // (2 if "complex" in found["encoding"] else 1)
-            yield from ((place.plus(at), types.NAMED[_FLOATS[part]]) for at in range(0, size, part))
+            yield from ((place.plus(at), types.float_of_size(part)) for at in range(0, size, part))
         elif _is_pointer(found):
             yield place, found.get("baseType", "")
         elif found.get("tag") == "DW_TAG_array_type":

@@ -49,8 +49,7 @@ def keep_only(module: Module, names: Iterable[str]) -> None:
 
 def address_taken(module: Module) -> list[str]:
     """Name the functions that an indirect call could reach."""
-    instructions = (x for function in module.definitions() for x in function.instructions())
-    values: list[Value | None] = [v for x in instructions for v in (x.arguments if x.callee else x.operands)]
+    values: list[Value | None] = [v for x in module.instructions() for v in (x.arguments if x.callee else x.operands)]
     values += (x.initial for x in module.globals.values() if not x.name.startswith("llvm."))
     return [name for name in dict.fromkeys(_names(values)) if name in module.functions]
 
@@ -64,7 +63,7 @@ def _is_indirect(x: Instruction) -> bool:
 
 
 def has_indirect_calls(module: Module) -> bool:
-    return any(_is_indirect(x) for function in module.definitions() for x in function.instructions())
+    return any(map(_is_indirect, module.instructions()))
 
 
 def shared_names(module: Module) -> list[str]:
@@ -84,15 +83,15 @@ def import_from_elsewhere(module: Module, names: Collection[str]) -> dict[str, s
             function = module.functions[name]
             module.add(dataclasses.replace(function, name=bodies[name]))
             module.add(Function(name, function.returns, function.arguments, variadic=function.variadic))
-    for call in (x for function in module.definitions() for x in function.instructions() if x.callee in bodies):
+    for call in (x for x in module.instructions() if x.callee in bodies):
         call.operands[0] = symbol(bodies[call.callee])
     return bodies
 
 
-def make_calls_direct(module: Module, candidates: Iterable[str], bodies: Mapping[str, str]) -> None:
+def make_calls_direct(module: Module, bodies: Mapping[str, str] = {}) -> None:
     """Replace each indirect call by a comparison with each function that has the right signature."""
     by_signature = collections.defaultdict(list)
-    for target in (module.functions[name] for name in candidates):
+    for target in (module.functions[name] for name in dict.fromkeys([*address_taken(module), *bodies])):
         by_signature[target.returns, *(x.type for x in target.arguments)].append(target.name)
     for function in module.definitions():
         for call in [x for x in function.instructions() if _is_indirect(x)]:
@@ -102,9 +101,8 @@ def make_calls_direct(module: Module, candidates: Iterable[str], bodies: Mapping
                 found, other = function.new_block(), function.new_block()
                 builder.fork(builder.binary("icmp eq", call.operands[0], symbol(name)), found, other)
                 builder.move_to(found)
-                results.append(
-                    (found, builder.insert(call.with_operands([symbol(bodies.get(name, name)), *call.arguments])))
-                )
+                direct = call.with_operands([symbol(bodies.get(name, name)), *call.arguments])
+                results.append((found, builder.insert(direct)))
                 builder.jump(tail)
                 builder.move_to(other)
             cause = "a function pointer leads to code that is not in the source, which has no derivative"

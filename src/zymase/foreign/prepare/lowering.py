@@ -19,6 +19,7 @@ _MOST_ON_STACK = 1 << 16
 
 _HINTS = re.compile(r"llvm\.(lifetime|assume|experimental\.noalias|prefetch|invariant|donothing|fake\.use)\b")
 _IDENTITIES = re.compile(r"llvm\.(expect|threadlocal\.address|launder|strip\.invariant|arithmetic\.fence)\b")
+_LOCKING = re.compile(r"pthread_mutex_(un)?lock|_ZNSt3__1\d+(recursive_)?mutex(4lock|6unlock|D[12])Ev")
 _BY_ELEMENT = (ARITHMETIC | CASTS | {"fneg", "icmp", "fcmp", "select", "getelementptr", "call"}) - {"bitcast"}
 _VECTOR_TYPE = re.compile(r"<\d+ x ([^<>]+)>")
 _REDUCTIONS = {"fadd": "fadd", "fmul": "fmul", "fmax": "maxnum", "fmin": "minnum"}
@@ -90,6 +91,12 @@ def _static_variable(builder: Builder, x: Instruction) -> Value | None:
 
 
 @_rule
+def _lock(builder: Builder, x: Instruction) -> Value | None:
+    """A mutex that other threads can see is a variable, so the code already runs alone."""
+    return zero(x.type) if _LOCKING.fullmatch(x.callee) else None
+
+
+@_rule
 def _two_results(builder: Builder, x: Instruction) -> Value | None:
     def call(name: str) -> Value:
         return builder.call(x.arguments[0].type, f"llvm.{name}.{x.callee.split('.')[2]}", *x.arguments, attributes=PURE)
@@ -107,6 +114,8 @@ def _realloc(builder: Builder, x: Instruction) -> Value | None:
         return None
     old, size = x.arguments
     new, usable = builder.call(POINTER, "malloc", size), builder.call(I64, USABLE_SIZE, old)
+    refused = builder.select(builder.binary("icmp eq", new, zero(POINTER)), size, zero(I64))
+    runtime.fail_if(builder, builder.binary("icmp ne", refused, 0), "memory ran out", position_of(builder.module, x))
     builder.copy_bytes(new, old, builder.select(builder.binary("icmp ult", size, usable), size, usable))
     builder.call(VOID, "free", old)
     return new
@@ -117,9 +126,8 @@ def _mask_of_address(builder: Builder, x: Instruction) -> Value | None:
     if not x.callee.startswith("llvm.ptrmask"):
         return None
     address = builder.cast("ptrtoint", x.arguments[0], I64)
-    return builder.offset(
-        x.arguments[0], builder.binary("sub", builder.binary("and", address, x.arguments[1]), address)
-    )
+    masked = builder.binary("and", address, x.arguments[1])
+    return builder.offset(x.arguments[0], builder.binary("sub", masked, address))
 
 
 @_rule
@@ -149,6 +157,27 @@ def _merge_by_mask(builder: Builder, x: Instruction) -> Value | None:
                 kept = builder.binary("and", a, builder.binary("xor", mask, -1))
                 return builder.binary("or", kept, builder.binary("and", b, mask))
     return None
+
+
+@_rule
+def _part_of_mixed_bits(builder: Builder, x: Instruction) -> Value | None:
+    """`(a ^ b) & sign` mixes two floats as well. Taking each one's part first leaves only their signs to mix."""
+
+    def part(value: Value) -> Value:
+        if isinstance(value, Instruction) and value.opcode == "xor":
+            return builder.binary("xor", *map(part, value.operands))
+        return builder.binary(x.opcode, value, x.operands[1])
+
+    takes_part = x.opcode in ("and", "lshr", "ashr") and integer_of(x.operands[1]) is not None
+    return part(x.operands[0]) if takes_part and _is_short_xor(x.operands[0]) else None
+
+
+def _is_short_xor(value: Value, depth: int = 3) -> bool:
+    """The limit keeps the long chains of a hash function as they are."""
+    if not isinstance(value, Instruction) or value.opcode != "xor" or not depth:
+        return False
+    chained = (v for v in value.operands if isinstance(v, Instruction) and v.opcode == "xor")
+    return all(_is_short_xor(v, depth - 1) for v in chained)
 
 
 # Vectors are left only as containers.

@@ -152,6 +152,9 @@ class Opaque:
         """Emit the results' tangents. None stands for zero. An opaque that is given a tangent needs a `transpose`."""
         raise ZymaseError(f"{self.name} has no derivative")
 
+    def check_varying(self, varying: Sequence[bool]) -> None:
+        """Raise if a derivative of the `varying` operands could be lost, even though none of the results needs one."""
+
     def with_tangents(
         self, operands: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[Sequence[Value], Sequence[Value | None]] | None:

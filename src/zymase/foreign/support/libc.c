@@ -1,5 +1,6 @@
 /* Bodies for the library functions that have no simple rule. They are linked in only where a source calls them. */
 
+#define _GNU_SOURCE
 #include <complex.h>
 #include <math.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ static double digamma(double x) {
 #define DEFINE(T, f)                                                                                             \
   T zy_lgamma##f##_slope(T x) { return digamma(x); }                                                             \
   T zy_tgamma##f##_slope(T x) { return tgamma##f(x) * digamma(x); }                                              \
+  WEAK T lgamma##f##_r(T x, int* sign) { return *sign = x < 0 && fmod##f(floor##f(x), 2) ? -1 : 1, lgamma##f(x); } \
   WEAK void sincos##f(T x, T* sine, T* cosine) { *sine = sin##f(x), *cosine = cos##f(x); }                       \
   WEAK T modf##f(T x, T* whole) { return x - (*whole = trunc##f(x)); }                                           \
                                                                                                                  \
@@ -62,8 +64,21 @@ static double digamma(double x) {
   WEAK T complex casinh##f(T complex z) { return -turned##f(casin##f(turned##f(z))); }                           \
   WEAK T complex catan##f(T complex z) { return -turned##f(catanh##f(turned##f(z))); }
 
+/* Before version 19, clang calls these for complex `*` and `/`. They do as later versions do in line. */
+#define DEFINE_OPERATORS(T, f, mode)                                                                             \
+  WEAK T complex __mul##mode##c3(T a, T b, T c, T d) { return PAIR(a * c - b * d, a * d + b * c); }              \
+  WEAK T complex __div##mode##c3(T a, T b, T c, T d) {                                                           \
+    if (fabs##f(c) < fabs##f(d)) return PAIR(a * (c / d) + b, b * (c / d) - a) / (c * (c / d) + d);              \
+    return PAIR(a + b * (d / c), b - a * (d / c)) / (c + d * (d / c));                                           \
+  }
+
 DEFINE(double, )
 DEFINE(float, f)
+DEFINE(long double, l)
+
+DEFINE_OPERATORS(double, , d)
+DEFINE_OPERATORS(float, f, s)
+DEFINE_OPERATORS(long double, l, x)
 
 /* A merge sort, which moves whole elements by memcpy alone. */
 WEAK void qsort(void* base, size_t count, size_t size, int (*compare)(const void*, const void*)) {
