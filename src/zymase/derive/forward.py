@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from zymase.derive.bits import require_no_lost_tangent
 from zymase.derive.rules.forward import FLAT, RULES, RULES_OF_SEVERAL, dense
 from zymase.errors import ZymaseError, located
 from zymase.ir import build, ops
@@ -49,11 +50,12 @@ def jvp(function: Block, inputs: Sequence[int], outputs: Sequence[int], mode: st
     """
     function = _open_composites(function, inputs)
     seeds, wanted = [function.args[k] for k in inputs], [function.results[k] for k in outputs]
-    varying = dependants(function, seeds)
+    varying, useful = dependants(function, seeds), _useful(function, wanted)
+    require_no_lost_tangent(function, varying, useful)
     for op in function.walk():
         if op.definition is ops.CALL and not varying.isdisjoint(op.operands):
             op.attrs["callee"].check_varying([x in varying for x in op.operands])
-    copier = WithTangents(varying & _useful(function, wanted), mode)
+    copier = WithTangents(varying & useful, mode)
     params = copier.parameters(function.args)
     tangents = [Value(copier[seed].type) for seed in seeds]
 

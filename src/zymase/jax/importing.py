@@ -141,11 +141,19 @@ class _Marker:
         return eqn.replace(primitive=_MARK, params={"target": target, "types": tuple(x.aval for x in eqn.outvars)})
 
 
+def _keeps_a_floats_width(eqn: Any) -> bool:
+    given, made = eqn.invars[0].aval.dtype, eqn.outvars[0].aval.dtype
+    return bool(given.kind == "f" and given.itemsize == made.itemsize)
+
+
 def _emitter(eqn: Any) -> Emitter | None:
     if eqn.primitive is CALL:
         return lambda *operands: inline(eqn.params["function"].block, operands)
     if eqn.primitive.name == "stop_gradient":
         return lambda x: [stop_gradient(x)]
+    if eqn.primitive.name == "bitcast_convert_type" and _keeps_a_floats_width(eqn):
+        # JAX's derivative through the bits of a float is zero, where Zymase's own would be refused.
+        return lambda x: [build.emit(ops.BITCAST, stop_gradient(x), dtype=eqn.outvars[0].aval.dtype)]
     carries_tangents = all(any(_is_inexact(x.aval) for x in side) for side in (eqn.invars, eqn.outvars))
     if eqn.effects or not carries_tangents or follows_zymase(eqn):
         return None

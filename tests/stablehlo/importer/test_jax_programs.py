@@ -154,3 +154,16 @@ def test_a_matrix_that_lapack_fails_on_gives_nan_beside_the_others(factorise, ba
 def test_a_lapack_call_with_no_rule_is_run_by_xla():
     text = lowered(jsp.linalg.hessenberg, SQUARE)
     assert_same(zy.hlo_call(SQUARE, source=text, backend="native"), by_jax(jsp.linalg.hessenberg, SQUARE))
+
+
+@pytest.mark.parametrize("function", [lambda x: jnp.ldexp(x, 3), lambda x: jnp.frexp(x)[0]])
+def test_a_derivative_that_would_be_lost_in_the_bits_of_a_float_is_refused(function):
+    text = lowered(function, ROW)
+    with pytest.raises(zy.ZymaseError, match="from the bits of another"):
+        zy.grad(lambda x: zy.hlo_call(x, source=text)[0].sum(), backend="interpreter")(ROW)
+
+
+def test_the_exponent_of_a_float_may_scale_it():
+    text = lowered(lambda x: x * jnp.ldexp(1.0, -jnp.frexp(x)[1]), ROW)
+    gradient = zy.grad(lambda x: zy.hlo_call(x, source=text)[0].sum(), backend="interpreter")(ROW)
+    assert_same(gradient, 2.0 ** -np.frexp(ROW)[1])
