@@ -86,3 +86,23 @@ def test_one_program_serves_every_batch():
     total = Counting(abs, zy.jit(abs).options)
     assert_same([total(data[k : k + 8]) for k in range(0, 40, 8)], list(wave(5, 24).sum(1)))
     assert len(traces) == 1
+
+
+def test_the_parts_of_a_complex_array_can_be_assigned():
+    z = zy.to_device(wave(3) + 1j)
+    z.real *= 2
+    z.imag = 5
+    assert_same(np.array(z), 2 * wave(3) + 5j)
+
+
+def test_numpy_can_tell_which_arrays_share_memory():
+    a, other = zy.to_device((wave(3, 4), wave(3, 4)))
+    assert np.shares_memory(a.T, a[1]) and not np.shares_memory(a[0], a[1]) and not np.may_share_memory(a, other)
+    assert_same(np.random.default_rng(0).permutation(a), np.random.default_rng(0).permutation(wave(3, 4)))
+
+
+def test_a_function_that_runs_on_the_host_still_returns_views():
+    a = zy.to_device(wave(3, 4))
+    same, part = np.real_if_close(a), np.real_if_close(a[1:])
+    a[1, 1] = 7
+    assert same is a and part[0, 1] == 7

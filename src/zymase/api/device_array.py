@@ -16,15 +16,18 @@ from zymase.errors import ZymaseError
 from zymase.ir.core import Data, DType
 from zymase.trace import containers, layout
 from zymase.trace.context import Refusal
+from zymase.trace.operands import is_supported
 from zymase.trace.python.calls import call
 from zymase.trace.residents import Resident, View
 from zymase.trace.table import METHODS, PROPERTIES
 from zymase.trace.values import BINARY_OPERATORS
+from zymase.trace.views import Reshaped, Skewed, Step, Strided
 
 if TYPE_CHECKING:
     from zymase.xla.buffers import Buffer
 
 _READ_ON_THE_HOST = ("item", "tolist", "tobytes", "tofile")
+_ASSIGNABLE = ("real", "imag", "flat")
 _NAMED_LIKE_OURS = type("DeviceArray", (np.ndarray,), {})
 
 
@@ -81,10 +84,13 @@ class DeviceArray(Resident):
 
         if copy is False:
             raise ValueError("a DeviceArray cannot become a NumPy array without a copy")
-        snapshot = to_host(self._buffer.array)
+        return np.array(self._within(to_host(self._buffer.array)), dtype, copy=copy)
+
+    def _within(self, memory: Data) -> Data:
+        """Take this array's view of something that stands for its memory."""
         for step in self.form.steps:
-            snapshot = step.on(snapshot, cast("Callable[[Any], int]", int))
-        return np.array(snapshot, dtype, copy=copy)
+            memory = step.on(memory, cast("Callable[[Any], int]", int))
+        return memory
 
     def __dlpack__(self, **options: Any) -> Any:
         return buffer_of(self).array.__dlpack__(**options)
@@ -97,7 +103,7 @@ class DeviceArray(Resident):
 
     def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
         if function in (np.shares_memory, np.may_share_memory):
-            raise ZymaseError(f"{function.__name__} cannot see a device's memory; compare the arrays' .base")
+            return _share_memory(function, *args, **kwargs)
         return _apply(function, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
@@ -108,6 +114,12 @@ class DeviceArray(Resident):
         if name in METHODS and not name.startswith("_"):
             return functools.partial(_apply, _attribute(name), self)
         raise AttributeError(f"a DeviceArray has no attribute {name!r}; np.asarray gives one of NumPy's")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _ASSIGNABLE:
+            getattr(self, name)[...] = value
+        else:
+            super().__setattr__(name, value)
 
     def __getitem__(self, key: Any) -> Any:
         is_whole = type(key) is tuple and not key and not self.shape
@@ -176,10 +188,27 @@ def holding(buffer: Buffer, *, writable: bool = True) -> DeviceArray:
     return _made(buffer, None, View((), shape, dtype, layout.packed(shape), writable))
 
 
+def view_of(x: Data, owner: Data) -> View:
+    """Describe an array that lies in the memory of `owner`, which is in C order."""
+    start, layout = (x.ctypes.data - owner.ctypes.data) // x.itemsize, tuple(n // x.itemsize for n in x.strides)
+    steps: tuple[Step, ...] = Reshaped((owner.size,)), Skewed((start,), tuple((n,) for n in layout), x.shape)
+    axes = list(zip(owner.shape, owner.strides, strict=True))
+    if len(set(axes)) == x.ndim and set(axes) == set(own := list(zip(x.shape, x.strides, strict=True))):
+        steps = (Strided.whole(owner.shape).arranged(list(map(axes.index, own)), x.shape),)
+    return View(steps, x.shape, x.dtype.newbyteorder("="), layout, x.flags.writeable)
+
+
 def buffer_of(array: DeviceArray, dtype: DType | None = None) -> Buffer:
     """Return the memory of an array, or of a copy if it is a view or has another dtype."""
     is_as_wanted = array.base is None and (dtype is None or dtype == array.dtype)
     return array._buffer if is_as_wanted else buffer_of(array.astype(dtype or array.dtype))
+
+
+def _share_memory(test: Callable[..., bool], a: Any, b: Any, /, *args: Any, **kwargs: Any) -> bool:
+    if not (isinstance(a, DeviceArray) and isinstance(b, DeviceArray)):
+        return test(np.asarray(a), np.asarray(b), *args, **kwargs)  # On a CPU, a snapshot is not a copy.
+    memory = np.empty(a._buffer.array.shape, bool)
+    return a._buffer is b._buffer and test(a._within(memory), b._within(memory), *args, **kwargs)
 
 
 class Operation(Compiled):
@@ -222,21 +251,43 @@ def _apply(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         # A DeviceArray inside an object that cannot be opened would bring NumPy straight back here.
         if not (arrays := [x for x in containers.leaves((args, kwargs)) if isinstance(x, DeviceArray)]):
             raise
+    return _on_snapshots(function, arrays, args, kwargs)
+
+
+def _on_snapshots(function: Callable[..., Any], arrays: list[DeviceArray], args: Any, kwargs: Any) -> Any:
+    """Move the arrays in the result to the device. One that is a view of an argument stays so."""
     from zymase.xla.buffers import copied_to, replicated
 
+    given = set(map(id, containers.leaves((args, kwargs))))
+    bases = {id(base): base for x in arrays for base in [x if x.base is None else x.base]}
+    memories = {key: np.asarray(base) for key, base in bases.items()}
+    originals: dict[int, DeviceArray] = {}
+
+    def snapshot(x: DeviceArray) -> Data:
+        originals[id(made := x._within(memories[id(x if x.base is None else x.base)]).view())] = x
+        return made
+
     def back(x: Any) -> Any:
-        if type(x) is not np.ndarray or x.dtype.kind not in "biufc" or id(x) in given:
+        if id(x) in originals:
+            return originals[id(x)]
+        if type(x) is not np.ndarray or not is_supported(x.dtype) or id(x) in given:
             return x
+        for key, memory in memories.items():
+            if x.dtype == memory.dtype and np.may_share_memory(x, memory):
+                return bases[key].viewed(view_of(x, memory))
         return holding(copied_to(replicated(array.sharding for array in arrays), x), writable=x.flags.writeable)
 
-    given = set(map(id, containers.leaves((args, kwargs))))
-    args, kwargs = snapshots((args, kwargs))
+    args, kwargs = snapshots((args, kwargs), snapshot)
     return containers.map_leaves(back, function(*args, **kwargs))
 
 
 def snapshots(tree: Any, convert: Callable[[Any], Data] = np.asarray) -> Any:
     """Copy a tree, with a NumPy array for each DeviceArray."""
     made: dict[int, Data] = {}
-    return containers.map_leaves(
-        lambda x: made.setdefault(id(x), convert(x)) if isinstance(x, DeviceArray) else x, tree
-    )
+
+    def copied(x: Any) -> Any:
+        if isinstance(x, DeviceArray) and id(x) not in made:
+            made[id(x)] = convert(x)
+        return made.get(id(x), x)
+
+    return containers.map_leaves(copied, tree)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zymase.api import engines
-from zymase.api.device_array import DeviceArray, buffer_of, holding
+from zymase.api.device_array import DeviceArray, buffer_of, holding, view_of
 from zymase.api.options import Options
 from zymase.errors import ZymaseError
 from zymase.ir.core import Block, Data
@@ -19,10 +19,8 @@ from zymase.ir.stages import run_pass
 from zymase.trace import containers
 from zymase.trace.context import refuse, tracing
 from zymase.trace.operands import is_supported
-from zymase.trace.residents import View
 from zymase.trace.structure import span
 from zymase.trace.table import implements
-from zymase.trace.views import Reshaped, Skewed, Step, Strided
 
 
 def to_device(tree: Any, sharding: Any = None) -> Any:
@@ -77,7 +75,7 @@ class _Mover:
         if not (_is_plain_array(x) if is_numpys else isinstance(x.dtype, np.dtype) and is_supported(x.dtype)):
             raise ZymaseError(f"to_device takes plain arrays of numbers, not a {type(x).__name__} of dtype {x.dtype}")
         if (owner := self._owners.get(id(x), x)) is not x:
-            return self._moved_array(owner).viewed(_view_of(x, owner))
+            return self._moved_array(owner).viewed(view_of(x, owner))
         return holding(copied_to(self._sharding, np.asarray(x, x.dtype.newbyteorder("=")) if is_numpys else x))
 
 
@@ -110,15 +108,6 @@ def _holder(arrays: Sequence[Data]) -> Data:
     ends = min(low for low, _ in bounds), max(high for _, high in bounds)
     whole = [x for x, own in zip(arrays, bounds, strict=True) if own == ends and x.flags.c_contiguous]
     return whole[0] if whole else np.asarray(span(list(arrays), tuple(range(len(arrays)))))
-
-
-def _view_of(x: Data, owner: Data) -> View:
-    start, layout = (x.ctypes.data - owner.ctypes.data) // x.itemsize, tuple(n // x.itemsize for n in x.strides)
-    steps: tuple[Step, ...] = Reshaped((owner.size,)), Skewed((start,), tuple((n,) for n in layout), x.shape)
-    axes = list(zip(owner.shape, owner.strides, strict=True))
-    if len(set(axes)) == x.ndim and set(axes) == set(own := list(zip(x.shape, x.strides, strict=True))):
-        steps = (Strided.whole(owner.shape).arranged(list(map(axes.index, own)), x.shape),)
-    return View(steps, x.shape, x.dtype.newbyteorder("="), layout, x.flags.writeable)
 
 
 class OnDevice:
