@@ -46,6 +46,10 @@ def test_no_python_is_needed_on_any_thread(function, dtype, monkeypatch):
     assert_like_numpy(function, (x,), (-abs(x),), backends=["native"])
 
 
+def test_a_loop_that_gives_booleans():
+    assert_like_numpy(lambda x: (x <= x[::-1], np.isnan(x)), (wave(5).astype(np.float16),), backends=["native"])
+
+
 def test_a_matrix_that_a_loop_fails_on_raises_numpys_error():
     stack = np.array([np.eye(2), np.ones((2, 2))], complex)
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):

@@ -66,7 +66,7 @@ def _fields(ufunc: Any) -> _Fields | None:
 
 @functools.cache
 def _function_and_data(symbol: str) -> ctypes.Array[ctypes.c_void_p] | None:
-    path, inputs, outputs = symbol.removeprefix(_PREFIX).rsplit(".", 2)
+    path, inputs, outputs = symbol.removeprefix(_PREFIX).replace("$", "?").rsplit(".", 2)
     ufunc, types = _ufunc(path), f"{inputs}->{outputs}"
     if not (fields := _fields(ufunc)) or types not in ufunc.types:
         return None
@@ -77,7 +77,7 @@ def _function_and_data(symbol: str) -> ctypes.Array[ctypes.c_void_p] | None:
 
 def find(path: str, inputs: str, outputs: str) -> Loop | None:
     """Find the loop for some dtypes, given as letters, in the ufunc with a dotted name."""
-    symbol = f"{_PREFIX}{path}.{inputs}.{outputs}"
+    symbol = f"{_PREFIX}{path}.{inputs}.{outputs}".replace("?", "$")  # LLVM's names cannot hold bool's letter.
     if not _function_and_data(symbol):
         return None
     signature = _ufunc(path).signature or "()" * len(inputs + outputs)
