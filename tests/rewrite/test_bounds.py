@@ -44,3 +44,14 @@ def test_a_loop_that_prints_gets_as_far_as_python_would(backend, capsys):
     with pytest.raises(IndexError):
         zy.jit(show, backend=backend)(wave(2), 5)
     assert capsys.readouterr().out == "0 False\n1 False\n"
+
+
+def test_an_extent_that_is_the_counter_is_checked_in_the_loop(backend):
+    def firsts(x):
+        total = x[0]
+        for i in range(len(x)):
+            total += x[:i][0]
+        return total
+
+    with pytest.raises(IndexError):
+        zy.jit(firsts, backend=backend)(wave(50))

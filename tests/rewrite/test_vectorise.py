@@ -201,13 +201,13 @@ def test_a_check_in_lanes_reports_the_first_iteration_that_fails():
     def whole_parts(x):
         total = 0
         for i in range(len(x)):
-            total += np.int64(int(np.exp(x[i])))
+            total += np.int64(np.int8(int(np.exp(x[i]))))
         return total
 
     x = wave(40)
     assert_like_numpy(whole_parts, (x,))
-    x[[17, 30]] = 50, 60
-    with pytest.raises(OverflowError, match=r"5\.18"):
+    x[[17, 30]] = 5, 6
+    with pytest.raises(OverflowError, match="148"):
         zy.jit(whole_parts)(x)
     with pytest.raises(ValueError, match=r"math domain|nonnegative"):
         zy.jit(checked_roots)(2 * wave(29, 3))
@@ -221,3 +221,25 @@ def test_a_run_time_count_of_trips_may_be_zero_or_negative():
         return total
 
     assert_like_numpy(sines, *[(wave(40), n) for n in (40, 13, 1, 0, -50)])
+
+
+def test_a_sum_of_half_floats_stalls_as_it_does_in_python():
+    def added(x):
+        total = np.float16(0)
+        for i in range(len(x)):
+            total += x[i]
+        return total
+
+    assert_like_numpy(added, (np.ones(5000, np.float16),), backends=["native"])
+
+
+def test_writes_that_interleave_or_keep_their_distance_run_in_lanes():
+    def spread(x, gap):
+        out, y = np.zeros(2 * 20), x.copy()
+        for i in range(20):
+            out[2 * i], out[2 * i + 1] = np.sin(x[i]), x[i]
+            y[i + len(gap)] = np.cos(y[i])
+        return out, y
+
+    assert_like_numpy(spread, (wave(40), np.zeros(20)), (wave(40), np.zeros(19)))
+    assert not ops_in_loops(native_ir(zy.jit(spread), wave(40), np.zeros(20)))

@@ -38,7 +38,8 @@ class _Hoister(Copier):
         (index, extent), counter, limit = position.operands, loop.regions[0].args[0], loop.operands[0]
         form = self.ranges.form(index)
         stride = form.terms.get(counter, 0)
-        known_before = all(isinstance(x, Constant) or x.serial <= counter.serial for x in (*form.terms, extent))
+        needed = (*form.terms.keys() - {counter}, extent)
+        known_before = all(isinstance(x, Constant) or x.serial < counter.serial for x in needed)
         if not (known_before and self.ranges.at_most(0, index) and self.ranges.at_most(index, ops.NO_LIMIT)):
             return False
         first = build.total(form.offset, *((k, self[atom]) for atom, k in form.terms.items() if atom is not counter))

@@ -6,45 +6,24 @@ lane to lane, and otherwise *wide*. A *shared* array is one that all lanes write
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.analysis import flows, previous_version, reachable, steering
+from zymase.ir.analysis import previous_version
 from zymase.ir.builder import current
 from zymase.ir.copier import Copier
 from zymase.ir.core import INDEX, Block, Effect, Extent, Op, Type, Value, as_value
 from zymase.ir.ops import Span, Window
 from zymase.ir.ranges import Ranges
+from zymase.ir.trips import WINDOWED
 
 _MOST_MASKED_TRIPS = 8
 
 
 class NotInLanes(Exception):
     """The body has an op that cannot run in lanes."""
-
-
-def varying_values(body: Block, seeds: Iterable[Value], shared: set[Value]) -> set[Value]:
-    """Return the values that may differ between lanes, through their operands or through control."""
-    targets: dict[Value, list[Value]] = defaultdict(list)
-    for op in body.walk():
-        for source, target in flows(op):
-            targets[source].append(target)
-        if op.regions:
-            carried = op.regions[0].args[1:]
-            for value in steering(op):
-                targets[value] += (*op.results, *carried)
-    return reachable(seeds, lambda value: (x for x in targets[value] if x not in shared))
-
-
-def stride_of(value: Value, counter: Value, varying: set[Value], ranges: Ranges) -> int | None:
-    """Return how far an integer moves from one lane to the next, if that is a constant."""
-    if value not in varying:
-        return 0
-    terms = ranges.form(value).terms if value.type == Type(INDEX) else {value: 1}
-    return terms.get(counter, 0) if varying.isdisjoint(terms.keys() - {counter}) else None
 
 
 class Lanes(Copier):
@@ -64,7 +43,11 @@ class Lanes(Copier):
         return build.add(spread, build.mul(build.iota((self.count,)), stride)) if stride else spread
 
     def _stride(self, old: Value) -> int | None:
-        return stride_of(old, self.counter, self.varying, self._ranges)
+        """Return how far a value moves from one lane to the next, unless it is wide."""
+        if old not in self.varying:
+            return 0
+        terms = self._ranges.form(old).terms if old.type == Type(INDEX) else {old: 1}
+        return terms.get(self.counter, 0) if self.varying.isdisjoint(terms.keys() - {self.counter}) else None
 
     def _as(self, like: Value, old: Value) -> Value:
         return self.wide(old) if like in self.varying else self[old]
@@ -190,7 +173,7 @@ class Lanes(Copier):
         if not (self.shared.issuperset(arrays) if in_branch else not arrays):
             raise NotInLanes
         for each in inner:
-            if each.definition in (ops.SLICE, ops.UPDATE, ops.ACCUMULATE):
+            if each.definition in WINDOWED:
                 is_harmless = self._ranges.inside(ops.window_of(each), each.operands[0].shape)
             elif each.definition is ops.FOR:
                 is_harmless = self._ranges.interval(each.operands[0])[1] <= _MOST_MASKED_TRIPS

@@ -17,7 +17,7 @@ from zymase.ir.copier import Copier
 from zymase.ir.core import Block, Effect, Extent, Op, Shape, Value, as_value, constant
 from zymase.ir.ops import Span, Window
 from zymase.ir.remarks import Topic, remark
-from zymase.rewrite.independence import Iterations, Roles
+from zymase.rewrite.iterations import Iterations, Roles
 
 MOST_BATCHED = 2**20
 """The elements that an array may have for a batch of iterations, unless the loop uses a larger one anyway."""

@@ -7,31 +7,22 @@ first; an outer loop is taken when its inner ones are recurrences, and those the
 from __future__ import annotations
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Sequence
 
 from zymase.ir import build, ops
-from zymase.ir.analysis import flows, only_updates, reachable
+from zymase.ir.analysis import only_updates
 from zymase.ir.builder import current
 from zymase.ir.copier import Copier
-from zymase.ir.core import Block, Effect, Op, OpDef, Type, Value, as_extent, as_value
-from zymase.ir.ranges import Ranges
+from zymase.ir.core import Block, Effect, Op, Type, Value, as_extent, as_value
 from zymase.ir.remarks import Topic, remark
-from zymase.rewrite.lanes import Lanes, NotInLanes, varying_values
+from zymase.ir.trips import WINDOWED, Trips
+from zymase.rewrite.lanes import Lanes, NotInLanes
 
 _FEWEST_LANES = 12
 _MOST_LANES = 4096
 _MOST_PRIVATE_ELEMENTS = 32 * 1024
 _MOST_MASKED_LANES = 256
 _MOST_ROWS_AT_ONCE = 24
-_MOST_ACCESSES = 100
-
-# The ops that a running sum may pass through, and which of their operands it must be.
-_ADDITIVE: dict[OpDef, list[list[bool]]] = {
-    ops.ADD: [[True, False], [False, True]],
-    ops.SUB: [[True, False]],
-    ops.SELECT: [[False, True, True]],
-}
 
 
 def vectorise(function: Block) -> Block:
@@ -69,85 +60,30 @@ def _pays(loop: Op) -> bool:
     return is_pure and is_long and not (nested and on_arrays)
 
 
-class _Independent:
+class _Independent(Trips):
     """A loop in which each carried value is a running sum, or an array that iterations write apart."""
 
     def __init__(self, loop: Op) -> None:
-        self.loop, self.body, self.ranges = loop, loop.regions[0], Ranges()
-        self.users: dict[Value, list[Op]] = defaultdict(list)
-        self.passed_on: dict[Value, list[Value]] = defaultdict(list)
-        for op in self.body.walk():
-            for operand in op.operands[: 1 if op.regions else None]:
-                self.users[operand].append(op)
-            for source, target in flows(op) if op.regions else ():
-                self.passed_on[source].append(target)
+        super().__init__(loop)
+        self.loop = loop
         self.sums = [arg for arg in self.body.args[1:] if not arg.shape]
         self.shared: set[Value] = set()
         for slot, arg in enumerate(self.body.args[1:]):
-            family = self._family(arg)
-            if [x for x in self.body.results if x in family] != [self.body.results[slot]]:
-                raise NotInLanes
-            if arg.shape and only_updates(loop, slot) and self._written_apart(family):
+            if not arg.shape:
+                if not (total := self.total(slot)) or total[0] is not ops.ADD:
+                    raise NotInLanes
+            elif only_updates(loop, slot) and (family := self.written_apart(slot, additions_commute=True)):
                 self.shared |= family
-            elif arg.shape or not self._only_added_to(family, arg):
+            else:
                 raise NotInLanes
-
-    def _family(self, arg: Value) -> set[Value]:
-        """Return the later values of a carried one."""
-
-        def following(value: Value) -> list[Value]:
-            writers = (op for op in self.users[value] if op.definition in ops.WRITES and op.operands[0] is value)
-            return [x for op in (writers if value.shape else self.users[value]) for x in op.results] + self.passed_on[
-                value
-            ]
-
-        return reachable([arg], following)
-
-    def _only_added_to(self, family: set[Value], arg: Value) -> bool:
-        def is_step(value: Value) -> bool:
-            sources = [source for source, targets in self.passed_on.items() if value in targets]
-            if sources or value.op is None:
-                return family.issuperset(sources)
-            inside = [x in family for x in value.op.operands]
-            return inside in _ADDITIVE.get(value.op.definition, ())
-
-        steers = any(op.regions for value in family for op in self.users[value])
-        return arg.kind != "b" and not steers and all(map(is_step, family))
-
-    def _written_apart(self, family: set[Value]) -> bool:
-        """Tell whether no iteration touches an element that another writes, unless both only add to it."""
-        accesses = [op for value in family for op in self.users[value]]
-        kinds = {op.definition for op in accesses}
-        if not kinds <= {ops.SLICE, ops.UPDATE, ops.ACCUMULATE} or any(op.operands[0] not in family for op in accesses):
-            return False
-        if kinds <= {ops.ACCUMULATE}:
-            return True
-        return len(accesses) <= _MOST_ACCESSES and all(
-            {write.definition, other.definition} == {ops.ACCUMULATE}
-            or any(map(self._never_meet, ops.window_of(write), ops.window_of(other)))
-            for write in accesses
-            if write.definition in ops.WRITES
-            for other in accesses
-        )
-
-    def _never_meet(self, a: ops.Span, b: ops.Span) -> bool:
-        """Tell whether two spans are sure to lie apart when they are of different iterations."""
-        counter, ranges = self.body.args[0], self.ranges
-        form = ranges.form(a.start)
-        if not (a.step or b.step) and form == ranges.form(b.start) and counter in form.terms:
-            return all(atom.serial <= counter.serial for atom in form.terms)
-        ends = [[atom for end in ranges.span_ends(span) for atom in end.terms] for span in (a, b)]
-        return any(all(atom.serial < counter.serial for atom in atoms) for atoms in ends) and ranges.disjoint(
-            (a,), (b,)
-        )
 
     def _crosses_rows(self, op: Op) -> bool:
         """Tell whether each lane has its own row of a large array, and so its own page and line of the cache."""
-        if op.definition not in (ops.SLICE, ops.UPDATE, ops.ACCUMULATE):
+        if op.definition not in WINDOWED:
             return False
         starts = (self.ranges.form(span.start) for span in ops.window_of(op)[:-1])
         is_large = self.ranges.estimate(op.operands[0].shape) > _MOST_PRIVATE_ELEMENTS
-        return is_large and any(self.body.args[0] in start.terms for start in starts)
+        return is_large and any(self.counter in start.terms for start in starts)
 
     def _width(self, varying: set[Value]) -> int:
         """Choose how many lanes run together: few enough for the cache, and for one slow lane not to hold up many."""
@@ -162,7 +98,7 @@ class _Independent:
 
     def in_lanes(self) -> Sequence[Value]:
         (limit, *initial), (counter, *carried) = self.loop.operands, self.body.args
-        varying = varying_values(self.body, [counter, *self.sums], self.shared)
+        varying = self.varying(self.sums, self.shared)
 
         def chunk(span: ops.Span, *state: Value) -> list[Value]:
             lanes = Lanes(counter, span.size, varying, self.shared)

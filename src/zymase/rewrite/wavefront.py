@@ -17,12 +17,12 @@ from zymase.ir.core import Block, Effect, Extent, Op, Type, Value, as_value
 from zymase.ir.ops import Span
 from zymase.ir.ranges import Ranges
 from zymase.ir.remarks import Topic, remark
+from zymase.ir.trips import WINDOWED
 
 _SHORTEST_SIDE = 32
 _STEEPEST = 2
 _MOST_GROWTH = 6
 _LARGEST_SKEWED_FOR_ONE_SWEEP = 2**19  # Beyond the cache, skewing costs as much as a cheap sweep saves.
-_ACCESSES = (ops.SLICE, ops.UPDATE, ops.ACCUMULATE)
 
 
 class _Cell(NamedTuple):
@@ -40,7 +40,7 @@ def skew_recurrences(function: Block) -> Block:
 
 
 def _is_on_scalars(op: Op) -> bool:
-    if op.definition not in _ACCESSES and not isinstance(op.definition, ops.Elementwise):
+    if op.definition not in WINDOWED and not isinstance(op.definition, ops.Elementwise):
         return False
     return not (op.operands[1] if op.definition in ops.WRITES else op.result).shape
 
