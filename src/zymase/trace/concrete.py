@@ -45,7 +45,11 @@ def dependence(value: Value) -> Dependence:
     )
 
 
-def _evaluate(value: Value, cone: set[Value]) -> Data:
+def _evaluate(value: Value) -> Data:
+    """Run the ops that make a value. A loop among them, such as that of `np.cumsum`, runs whole."""
+    cone = reachable([value], lambda x: x.op.inputs if x.op else ())
+    if not all(x.op or isinstance(x, Constant) for x in cone):
+        refuse("this value must be known when the function is compiled, but its loop also works on the data")
     ordered = dict.fromkeys(x.op for x in sorted(cone, key=lambda x: x.serial) if x.op)
     return interpret(Block((), list(ordered), [value]), [])[0]
 
@@ -57,9 +61,9 @@ def concrete(value: Value, purpose: str, cause: ZymaseError | None = None) -> Da
     """
     if isinstance(value, Constant):
         return value.data
-    inputs, sites, on_data, cone = dependence(value)
+    inputs, sites, on_data, _ = dependence(value)
     if not (inputs or sites or on_data):
-        return _evaluate(value, cone)
+        return _evaluate(value)
     hints, need = trace().hints, f"{purpose} must be known when the function is compiled"
     labels, remedies = {trace().fixable[x] for x in inputs}, {(site, Remedy.STATIC) for site in sites}
     if on_data or (labels <= hints.fixed and remedies <= hints.remedies):
@@ -73,8 +77,8 @@ def concrete(value: Value, purpose: str, cause: ZymaseError | None = None) -> Da
 
 def known(value: Value) -> Data | None:
     """Return what `value` holds if it depends on constants alone."""
-    inputs, sites, on_data, cone = dependence(value)
-    return None if inputs or sites or on_data else _evaluate(value, cone)
+    inputs, sites, on_data, _ = dependence(value)
+    return None if inputs or sites or on_data else _evaluate(value)
 
 
 def settled(extent: Extent) -> Extent:

@@ -28,9 +28,15 @@ _ON_DEMAND = {
     "numpy.random": "draws",
     "scipy._lib._array_api": "scipy.shims",
     "scipy.fft": "scipy.fft",
+    "scipy.interpolate": "scipy.interpolate",
     "scipy.linalg": "scipy.linalg",
+    "scipy.ndimage": "scipy.ndimage",
+    "scipy.signal": "scipy.signal",
     "scipy.sparse": "scipy.sparse",
+    "scipy.sparse.linalg": "scipy.sparse.solves",
+    "scipy.spatial.distance": "scipy.distance",
     "scipy.special": "scipy.special",
+    "scipy.stats": "scipy.stats",
 }
 
 

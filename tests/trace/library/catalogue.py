@@ -8,22 +8,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+import scipy.stats
 
 import zymase  # noqa: F401
 from zymase.trace import table
+from zymase.trace.library.scipy.special.formulas import FORMULAS
+from zymase.trace.library.scipy.special.partials import PARTIALS
 
 PAGE = Path(__file__).parents[3] / "docs" / "functions.md"
 
 MODULES = (
     *("numpy", "numpy.lib.stride_tricks", "numpy.linalg", "numpy.fft", "numpy.random"),
     *(f"numpy.polynomial.{x}" for x in ("polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre")),
-    *("scipy.special", "scipy.linalg", "scipy.fft"),
+    *(f"scipy.{x}" for x in ("fft", "linalg", "ndimage", "signal", "sparse", "sparse.linalg", "special", "stats")),
+    "scipy.spatial.distance",
 )
 CLASSES = {
     "numpy.ufunc": [np.ufunc],
     "numpy.vectorize": [np.vectorize],
     "numpy.random.Generator": [np.random.Generator],
     "numpy.random.RandomState": [np.random.RandomState],
+    "scipy.stats.rv_continuous": [scipy.stats.rv_continuous],
+    "scipy.stats.rv_discrete": [scipy.stats.rv_discrete],
     "scipy.sparse.{csr,csc,coo,dia}_{array,matrix}": [
         getattr(scipy.sparse, f"{name}_{kind}") for name in ("csr", "csc", "coo", "dia") for kind in ("array", "matrix")
     ],
@@ -40,6 +46,28 @@ have `shape`, `ndim`, `dtype`, every operator and every kind of index. Each meth
 of `numpy.random`.
 
 This page is generated. To bring it up to date, run `python -m tests.trace.library.catalogue`.
+
+## More of SciPy
+
+SciPy's Python code is interpreted like your own, so much that is not listed works too. The tests check these:
+
+| Package | Functions |
+|---|---|
+| `integrate` | `trapezoid`, `cumulative_trapezoid`, `simpson`, `fixed_quad` |
+| `interpolate` | `CubicSpline`, `PchipInterpolator`, `RegularGridInterpolator`, linear `interp1d`; a given `BSpline` |
+| `ndimage` | `gaussian_filter`, `uniform_filter`, `laplace`, `sobel` |
+| `signal` | `convolve`, `correlate`, `fftconvolve`, `filtfilt`, `hilbert`, `savgol_filter` |
+| `special` | `spherical_jn`, `lambertw`, `zeta`, `multigammaln`; any other ufunc, but with no derivative |
+| `stats` | `multivariate_normal`, `dirichlet`, and frozen distributions such as `norm(0, 1)` |
+
+Its limits:
+
+- SciPy itself computes these at run time, on the host: most of `scipy.special`; banded, sparse and Sylvester solves;
+  `sqrtm`; and the vectors of `scipy.linalg.eigh`. They are no faster than in SciPy, and cannot be exported.
+- A derivative with no closed form is refused, such as that for the order of a Bessel function or the shape in
+  `gammainc`.
+- A sparse matrix that is built from traced values keeps the zeros that SciPy would drop, so its `nnz` can be greater.
+- An argument is left as it was, even where `overwrite_a` or its kin would let SciPy spoil it.
 """
 
 
@@ -63,8 +91,14 @@ class Entry(NamedTuple):
         return [marks.get(p.kind, "") + p.name for p in parameters[self.home not in MODULES :]]
 
 
+def _lacks_a_derivative(key):
+    """Which other ufuncs SciPy has depends on its version, so the page speaks of them all at once."""
+    is_scipys = isinstance(key, np.ufunc) and getattr(np, key.__name__, None) is not key
+    return is_scipys and key.__name__ not in FORMULAS | PARTIALS
+
+
 def is_supported(key):
-    return callable(key) and key in table.FUNCTIONS and key not in table.REFUSED
+    return callable(key) and key in table.FUNCTIONS and key not in table.REFUSED and not _lacks_a_derivative(key)
 
 
 def _members(home, owner, names):
@@ -72,7 +106,7 @@ def _members(home, owner, names):
     return [
         Entry(home, name, table.FUNCTIONS, member)
         for name, member in members
-        if is_supported(member) and member is not getattr(object, name, None) and name != "__class__"
+        if is_supported(member) and member is not getattr(object, name, None) and name not in ("__class__", "partial")
     ]
 
 

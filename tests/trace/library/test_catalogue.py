@@ -1,5 +1,6 @@
 import copy
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -12,8 +13,8 @@ from zymase.trace import table
 ENTRIES = catalogue.entries()
 CASES = all_cases()
 
-# These hand their other keywords to the user's function.
-PASSING_KEYWORDS_ON = (np.apply_along_axis, np.fromfunction, np.piecewise, np.vectorize.__call__)
+# These hand their other keywords to the user's function, or to NumPy at run time.
+PASSING_KEYWORDS_ON = (np.apply_along_axis, np.fromfunction, np.piecewise, np.vectorize.__call__, np.printoptions)
 
 
 def entries_of(case):
@@ -28,7 +29,8 @@ def test_everything_in_the_table_has_a_case():
 def test_every_public_function_in_the_table_is_listed():
     def is_public(key):
         home = getattr(getattr(key, "__objclass__", key), "__module__", None) or ""
-        return home.startswith(("numpy", "scipy")) and not home.startswith(("scipy._lib", "scipy._external"))
+        is_kernel = home.startswith(("scipy._lib", "scipy._external", "scipy.interpolate"))
+        return home.startswith(("numpy", "scipy")) and not is_kernel and not re.match("_[^_]", key.__name__)
 
     unlisted = set(filter(catalogue.is_supported, table.FUNCTIONS)) - {entry.key for entry in ENTRIES}
     assert list(filter(is_public, unlisted)) == []

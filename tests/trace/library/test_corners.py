@@ -26,6 +26,7 @@ POLES = np.array([0, -3, -1, 1, 2, 2.5, np.inf])
         (lambda x: (np.concatenate([x, 1], None), np.append(x, 1), np.ediff1d(x, x[0])), BYTES),
         (lambda x: (np.full_like(x, -1.5), np.pad(x, 1, constant_values=-1)), BYTES),
         (lambda x: np.round(x, 310), X),
+        (lambda x: (x[np.cumsum(np.ones(5)) > 2], np.ones(np.searchsorted(np.arange(4), 2))), X),
         (lambda x: (np.roll(x, 1.5), np.repeat(x, 2.0)), X),
         (lambda x: np.average(x, (1, 0), x.T), wave(2, 3)),
         (lambda x: np.linspace(x[0], 1, 1, retstep=True), X),

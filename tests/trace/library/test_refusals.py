@@ -34,7 +34,7 @@ X = wave(3, 4)
         (lambda x: np.vectorize(lambda y: 0 if y < 0 else y)(x), "dtype from the first result"),
         (lambda x: np.vectorize(np.sum, signature="(n)->()")(x), "write the loop"),
         (lambda x: np.block([row for row in x if row[0] > 0]), "length depends on the data"),
-        (lambda x: np.i0(x), "numpy.i0 is not supported"),
+        (lambda x: np.real_if_close(x), "numpy.real_if_close is not supported"),
     ],
 )
 def test_what_is_not_supported_is_refused_at_the_users_line(function, message):

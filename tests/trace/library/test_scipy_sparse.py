@@ -73,6 +73,18 @@ def test_a_matrix_can_be_built_from_constants_inside(backend):
     assert_same(zy.jit(diffuse, backend=backend)(wave(3, 3)), diffuse(wave(3, 3)))
 
 
+def test_a_matrix_is_assembled_from_indices_that_depend_on_the_data(backend):
+    def laplacian(weights, ends):
+        adjacent = scipy.sparse.csr_array((weights, (ends[:, 0], ends[:, 1])), shape=(9, 9))
+        adjacent = adjacent + adjacent.T
+        return (scipy.sparse.diags_array(adjacent.sum(1)) - adjacent)[1:][:, 1:]
+
+    args = wave(40), np.arange(80).reshape(40, 2) ** 3 % 11 % 9
+    got, want = zy.jit(laplacian, backend=backend)(*args), laplacian(*args)
+    got.check_format()
+    assert_same((type(got), got.toarray()), (type(want), want.toarray()))
+
+
 def test_writing_into_a_matrix_is_refused():
     def write(a):
         a[0, 0] = 1.0
@@ -91,12 +103,12 @@ def test_indices_outside_the_matrix_raise(backend):
 @pytest.mark.parametrize(
     ("function", "name"),
     [
-        (lambda a: a + a, "csr_array"),
-        (lambda a: a @ a.T, "csr_array"),
+        (lambda a: a + 1, "csr_array"),
+        (lambda a: a.multiply(a), "csr_array"),
         (lambda a: a * wave(5), "csr_array"),
         (lambda a: a @ wave(5), "bsr_array"),
     ],
 )
 def test_other_uses_are_refused(function, name):
-    with pytest.raises(zy.ZymaseError, match=r"only|tocsr"):
+    with pytest.raises(zy.ZymaseError, match=r"only|tocsr|needs constants"):
         zy.jit(function)(getattr(scipy.sparse, name)(DENSE))

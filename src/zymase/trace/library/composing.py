@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ import numpy as np
 from zymase.ir import build, ops
 from zymase.ir.core import BOOL, INDEX, DType, Extent, Value
 from zymase.trace.context import require
-from zymase.trace.operands import as_array, plain_layout, python_type, value_of
+from zymase.trace.operands import as_array, index_of, plain_layout, python_type, value_of, with_shape
 from zymase.trace.table import dispatch
-from zymase.trace.values import Array, Traced, new_array
+from zymase.trace.values import Array, Traced, new_array, python_int, scalar
 
 _MOST_UNROLLED = 12
 
@@ -50,6 +50,16 @@ def stand_in(x: Any) -> Any:
     return np.ones((1,) * x.ndim, x.dtype) if isinstance(x, Array) else (python_type(x) or x.dtype.type)(1)
 
 
+def like_sample(sample: Any, x: Any) -> Any:
+    """Give a result the type and the dtype of one that the real function gave, where those differ between versions."""
+    value = value_of(x, np.asarray(sample).dtype)
+    return (
+        new_array(value)
+        if value.shape or isinstance(sample, np.ndarray)
+        else scalar(value, python=bool(python_type(sample)))
+    )
+
+
 def summing_dtype(dtype: DType) -> DType:
     """Return the dtype in which to add up products, so that the sum is as NumPy's once it is cast back."""
     return INDEX if dtype == BOOL else np.dtype(np.float32) if dtype == np.float16 else dtype
@@ -59,11 +69,25 @@ def require_finite(x: Any) -> None:
     require(value_of(np.isfinite(as_array(x))), ValueError, "array must not contain infs or NaNs")
 
 
+def frozen(x: Value) -> Value:
+    """Return `x`, with a derivative of zero."""
+    return build.emit(ops.STOP_GRADIENT, x)
+
+
 def with_slope_of(model: Value, value: Value) -> Value:
     """Return `value`, which has no derivative of its own, with that of a `model` that is nearly the same."""
-    frozen = build.emit(ops.STOP_GRADIENT, model)
-    nothing = build.sub(frozen, model)
+    nothing = build.sub(frozen(model), model)
     return build.sub(value, build.select(build.eq(nothing, 0), nothing, 0))
+
+
+def carried(count: Any, first: Sequence[Any], step: Callable[..., Sequence[Any]]) -> list[Array]:
+    """Emit a loop around `step(counter, *arrays)`, which gives the next arrays."""
+
+    def body(k: Value, *values: Value) -> list[Value]:
+        following = step(python_int(k), *map(new_array, values))
+        return [with_shape(value_of(new, old.dtype), old.shape) for new, old in zip(following, values, strict=True)]
+
+    return list(map(new_array, build.loop(index_of(count), list(map(value_of, first)), body)))
 
 
 def repeated(count: Extent, first: Value, step: Callable[[Extent, Value], Value]) -> Value:

@@ -1,4 +1,4 @@
-"""Convolution and correlation of vectors."""
+"""Convolution and correlation, as sums of shifted copies."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from zymase.ir import build
+from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import Extent, Type, Value
+from zymase.ir.core import Extent, Type, Value, as_extent, as_value
 from zymase.ir.ops import Span
 from zymase.trace.context import require
 from zymase.trace.library.composing import repeated, summing_dtype
@@ -21,22 +21,28 @@ from zymase.trace.operands import (
 )
 from zymase.trace.table import implements
 from zymase.trace.values import Array, new_array, python_int
+from zymase.trace.views import unravelled
 
 _TAPS_IN_A_PASS = 12
 _LEAST_CONVOLVED_IN_PASSES = 2048
 
 
-def _where_all_overlap(a: Value, v: Value, n: int, m: int) -> Value:
-    """Return the valid part of a convolution. Each pass over it adds several shifted copies."""
+def valid_correlation(a: Value, kernel: Value, multiply: ops.Elementwise = ops.MUL) -> Value:
+    """Slide a kernel over an array of its rank, where it fits whole. Each pass adds several shifted copies."""
+    shape = tuple(build.greatest(build.total(n, (-1, m), 1), 0) for n, m in zip(a.shape, kernel.shape, strict=True))
 
     def with_taps(first: Extent, count: int, total: Value) -> Value:
-        for k in (build.total(first, offset) for offset in range(count)):
-            part = build.read(a, (Span(build.difference(m - 1, k), n - m + 1, 1),))
-            total = build.add(total, build.mul(part, build.read(v, (Span(k),))))
+        for offset in range(count):
+            tap = list(map(as_extent, unravelled(as_value(build.total(first, offset)), kernel.shape)))
+            part = build.read(a, tuple(Span(k, n, 1) for k, n in zip(tap, shape, strict=True)))
+            total = build.add(total, build.apply(multiply, build.read(kernel, tuple(map(Span, tap))), part))
         return total
 
-    passes, rest = divmod(m, _TAPS_IN_A_PASS)
-    start = with_taps(m - rest, rest, build.zeros(Type(a.dtype, (n - m + 1,))))
+    taps, zeros = build.product(kernel.shape), build.zeros(Type(a.dtype, shape))
+    if not isinstance(taps, int):
+        return repeated(taps, zeros, lambda k, total: with_taps(k, 1, total))
+    passes, rest = divmod(taps, _TAPS_IN_A_PASS)
+    start = with_taps(taps - rest, rest, zeros)
     return repeated(
         passes, start, lambda k, total: with_taps(build.total((_TAPS_IN_A_PASS, k)), _TAPS_IN_A_PASS, total)
     )
@@ -50,7 +56,7 @@ def _convolved(a: Value, v: Value, start: Extent, size: Extent) -> Value:
         return _shifted_copies(a, v, start, size)
     ends = (start, build.difference(m - 1, start)), (n, build.total(start, size, -n))
     head, tail = ([_shifted_copies(a, v, first, count)] if count else [] for first, count in ends)
-    return build.concatenate([*head, _where_all_overlap(a, v, n, m), *tail])
+    return build.concatenate([*head, valid_correlation(a, build.reverse(v, [0])), *tail])
 
 
 def _shifted_copies(a: Value, v: Value, start: Extent, size: Extent) -> Value:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -266,9 +266,9 @@ RULES: dict[np.ufunc, Rule] = {
     np.bitwise_count: _bit_count,
 }
 
-PAIR_RULES: dict[np.ufunc, Callable[..., tuple[Value, Value]]] = {
+RULES_OF_SEVERAL: dict[np.ufunc, Callable[..., Sequence[Value]]] = {
     np.divmod: lambda a, b: (RULES[np.floor_divide](a, b), RULES[np.remainder](a, b)),
     np.frexp: _fraction_and_exponent,
     np.modf: _fraction_and_whole,
 }
-"""The ufuncs that have two results."""
+"""The ufuncs that have more than one result."""

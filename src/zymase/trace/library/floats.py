@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import operator
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from zymase.ir import build, ops
 from zymase.trace.library.composing import fresh, xp
 from zymase.trace.operands import as_array, dtype_of, operand, python_type, result_dtype, truth
-from zymase.trace.table import implements
+from zymase.trace.table import dispatch, implements
 
 
 @implements(np.isclose)
@@ -70,6 +71,14 @@ implements(np.isneginf)(functools.partial(_is_infinity, -1))
 implements(np.isreal)(lambda x: xp.imag(x) == 0)
 implements(np.iscomplex)(lambda x: fresh(as_array(x).imag != 0))
 implements(np.fix)(lambda x, out=None: xp.trunc(x, out=out))
+
+
+@implements(np.i0)
+def _bessel(x: Any) -> Any:
+    if dtype_of(x).kind == "c":
+        raise TypeError("i0 not supported for complex values")
+    dtype = dtype_of(x) if dtype_of(x).kind == "f" else np.dtype(float)
+    return as_array(dispatch(importlib.import_module("scipy.special").i0, as_array(x, dtype)), dtype)
 
 
 @implements(np.sinc)

@@ -19,6 +19,12 @@ from zymase.trace.values import Array, python_int
 _FORWARD_POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}
 
 
+def power_of_size(norm: Any, *, inverse: bool) -> float:
+    if norm not in _FORWARD_POWERS:
+        raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
+    return abs(inverse - _FORWARD_POWERS[norm])
+
+
 def _scaled(x: Value, factor: float) -> Value:
     """Scale each part alone, as a complex product would turn an infinity into NaN."""
     if x.dtype.kind != "c":
@@ -34,9 +40,7 @@ class Transform(NamedTuple):
     hermitian: bool = False
 
     def along(self, x: Value, n: Any, axis: Any, norm: Any) -> Value:
-        if norm not in _FORWARD_POWERS:
-            raise ValueError(f'Invalid norm value {norm}; should be "backward", "ortho" or "forward".')
-        power = abs(self.inverse - _FORWARD_POWERS[norm])
+        power = power_of_size(norm, inverse=self.inverse)
         inverse, axis = self.inverse != self.hermitian, axis_from(axis, x.rank)
         from_half, from_real = self.real and inverse, self.real and not inverse
         if from_real and x.dtype.kind == "c":

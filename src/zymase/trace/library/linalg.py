@@ -14,7 +14,7 @@ from zymase.ir import build, ops, stacks
 from zymase.ir.core import DType, Value
 from zymase.trace import layout as layouts
 from zymase.trace.concrete import known
-from zymase.trace.context import refuse, require
+from zymase.trace.context import refuse
 from zymase.trace.library.composing import xp
 from zymase.trace.operands import as_array, common_shape, stretch, value_of, with_shape
 from zymase.trace.python import pure
@@ -42,12 +42,7 @@ def matrices(a: Any, dtype: DType | None = None) -> Value:
 
 
 def square(x: Value, kind: type[Exception] = LinAlgError) -> Value:
-    (m, n), message = x.shape[-2:], "Last 2 dimensions of the array must be square"
-    if m != n:
-        require(build.eq(m, n), kind, message)
-        if isinstance(m, int) and isinstance(n, int):
-            raise kind(message)
-    return build.read(x, ops.whole((*x.shape[:-1], m)))
+    return with_shape(x, (*x.shape[:-1], x.shape[-2]), "Last 2 dimensions of the array must be square", kind)
 
 
 def system(a: Value, b: Value) -> tuple[Value, Value]:

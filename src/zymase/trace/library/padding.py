@@ -64,6 +64,12 @@ def _wrapped(a: Array, width: Extent, side: int) -> Any:
     return a[_places(a, width, side) % a.shape[0]]
 
 
+def mirrored_places(places: Any, size: Any, skipped: int = 1) -> Any:
+    """Fold any positions into an axis, as if it were mirrored again and again."""
+    period = xp.maximum(2 * (size - skipped), 1)
+    return xp.minimum(places % period, period - 1 + skipped - places % period)
+
+
 def _mirrored(skipped: int, a: Array, width: Extent, side: int, reflect_type: str) -> Any:
     """Mirror an array about its edge, which is `skipped` or repeated."""
     if current().ranges.at_most(width, a.extents[0], skipped):
@@ -72,9 +78,7 @@ def _mirrored(skipped: int, a: Array, width: Extent, side: int, reflect_type: st
         return 2 * a[-side] - part if reflect_type == "odd" else part
     if reflect_type == "odd":
         refuse("reflect_type='odd' is supported only where the padding is known to be shorter than the array")
-    period = xp.maximum(2 * (a.shape[0] - skipped), 1)
-    places = _places(a, width, side) % period
-    return a[xp.minimum(places, period - 1 + skipped - places)]
+    return a[mirrored_places(_places(a, width, side), a.shape[0], skipped)]
 
 
 # For each mode: how to make a side, and the name and default of its option.

@@ -12,9 +12,9 @@ import numpy as np
 from zymase.ir import build
 from zymase.ir.core import Extent, Type, Value
 from zymase.trace.context import refuse, require
-from zymase.trace.library.composing import repeated, xp
+from zymase.trace.library.composing import carried, repeated, xp
 from zymase.trace.library.shapes import at_least, broadcast_to
-from zymase.trace.operands import as_array, common_shape, dtype_of, result_dtype, stretch, value_of
+from zymase.trace.operands import as_array, common_shape, dtype_of, result_dtype, value_of
 from zymase.trace.table import implements
 from zymase.trace.values import Array, array_or_scalar, new_array, python_int
 
@@ -54,17 +54,12 @@ def _series(recurrence: Callable[[Any, Any], tuple[Any, Any]], x: Any, c: Any) -
     """Sum a series of orthogonal polynomials. `recurrence` gives the factors of the last two in the next."""
     c, x = _series_and_points(x, c)
 
-    def step(done: Value, later: Value, latest: Value) -> list[Value]:
-        k = c.shape[0] - 2 - python_int(done)
-        total = c[k] + recurrence(k, x)[0] * new_array(later) + recurrence(k + 1, x)[1] * new_array(latest)
-        return [value_of(total, x.dtype), later]
+    def step(done: Any, later: Any, latest: Any) -> list[Any]:
+        k = c.shape[0] - 2 - done
+        return [c[k] + recurrence(k, x)[0] * later + recurrence(k + 1, x)[1] * latest, later]
 
-    shape = common_shape(c.extents[1:], x.extents)
-    start = [
-        stretch(value_of(c[-1] + 0 * x if c.extents[0] == 1 else c[-1], x.dtype), shape),
-        build.zeros(Type(x.dtype, shape)),
-    ]
-    return array_or_scalar(build.loop(build.total(c.extents[0], -1), start, step)[0])
+    last, _ = xp.broadcast_arrays(as_array(c[-1] + 0 * x if c.extents[0] == 1 else c[-1], x.dtype), x)
+    return carried(c.shape[0] - 1, [last, xp.zeros_like(last)], step)[0][()]
 
 
 for _function, _recurrence in {

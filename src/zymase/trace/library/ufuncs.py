@@ -16,7 +16,7 @@ from zymase.trace import layout as layouts
 from zymase.trace.context import refuse
 from zymase.trace.layout import Layout
 from zymase.trace.library.composing import UNSET, stand_in
-from zymase.trace.library.elementwise import PAIR_RULES, RULES
+from zymase.trace.library.elementwise import RULES, RULES_OF_SEVERAL
 from zymase.trace.operands import (
     as_array,
     broadcast,
@@ -111,17 +111,17 @@ def apply_ufunc(
     values = list(map(value_of, operands, loop_dtypes(ufunc, operands, dtype, casting)))
     target = next((x for x in outputs if isinstance(x, Array) and x.ndim >= max(v.rank for v in values)), None)
     values = broadcast(*values) if target is None else [stretch(x, target.extents) for x in values]
-    results = PAIR_RULES[ufunc](*values) if ufunc in PAIR_RULES else [RULES[ufunc](*values)]
+    results = RULES_OF_SEVERAL[ufunc](*values) if ufunc in RULES_OF_SEVERAL else [RULES[ufunc](*values)]
     shape = results[0].shape
     layout = (
         layout_after(*operands, *outputs, shape=shape) if layouts.letter(order) == "K" else layouts.named(order, shape)
     )
     pairs = zip(results, outputs, strict=True)
     delivered = tuple(deliver(*pair, where=where, layout=layout, casting=casting) for pair in pairs)
-    return delivered if ufunc in PAIR_RULES else delivered[0]
+    return delivered if ufunc in RULES_OF_SEVERAL else delivered[0]
 
 
-for _ufunc in (*RULES, *PAIR_RULES):
+for _ufunc in (*RULES, *RULES_OF_SEVERAL):
     implements(_ufunc)(functools.partial(apply_ufunc, _ufunc))
 
 implements(method="conj conjugate")(lambda a: np.conjugate(a) if dtype_of(a).kind == "c" else a)

@@ -8,14 +8,14 @@ V, W, M, T = wave(5), wave(5, phase=1.0), wave(3, 4), wave(2, 3, 4)
 
 def quiet_sum_of_logs(m):
     total = 0.0
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore"), np.printoptions(precision=2):
         for index in np.ndindex(m.shape):
             total += np.log(m[index] + index[0] + 1)
     return total
 
 
 CASES = [
-    Case((np.errstate, np.ndindex), quiet_sum_of_logs, (M,)),
+    Case((np.errstate, np.printoptions, np.ndindex), quiet_sum_of_logs, (M,)),
     Case(
         (np.shape, np.ndim, np.size, "ndarray.size", "ndarray.itemsize", "ndarray.nbytes"),
         lambda m, x: (

@@ -21,7 +21,39 @@ def through_lu(a):
     return factors, [sla.lu_solve(factors, a[0] ** 2, trans) for trans in (0, 1, 2)]
 
 
+def eigenproblems(a):
+    """The signs of the vectors jump under the least change, so they are squared."""
+    pairs = sla.eigh(a, lower=False), sla.eigh(a, a @ a.T, subset_by_index=[1, 2])
+    return [(values, vectors**2) for values, vectors in pairs], sla.eigvalsh(a)
+
+
+def factored(a):
+    return (
+        sla.svd(a, False),
+        sla.svdvals(a),
+        sla.qr(a),
+        sla.qr(a, mode="r"),
+        sla.pinv(a, atol=0.1),
+        sla.lstsq(a, a[:, 0] ** 2),
+    )
+
+
+def equations(a):
+    return sla.solve_banded((1, 2), a, a[0]), sla.solve_continuous_lyapunov(a, a**2), sla.sqrtm(a)
+
+
 CASES = [
+    Case((sla.eigh, sla.eigvalsh), eigenproblems, (dominant(general(3, 3)),), smooth=True),
+    Case(sla.eigh, lambda *xs: [sla.eigh(a) for a in xs], (np.eye(4) + 1, general(4, 4))),
+    Case((sla.svd, sla.svdvals, sla.qr, sla.pinv, sla.lstsq), factored, (general(4, 3),)),
+    Case((sla.solve_banded, sla.solve_continuous_lyapunov, sla.sqrtm), equations, (dominant(twisted(4, 4)),), True),
+    Case(sla.solve_sylvester, lambda a: sla.solve_sylvester(a, a[:2, :2], a[:, :2]), (general(3, 3),)),
+    Case(
+        (sla.toeplitz, sla.circulant, sla.block_diag),
+        lambda a: (sla.toeplitz(a[0]), sla.toeplitz(a[0], a[:, 1]), sla.circulant(a[0]), sla.block_diag(a, 1, a[0])),
+        (general(2, 3),),
+        dtypes="D",
+    ),
     Case(sla.solve_triangular, each_triangle, (dominant(twisted(3, 3)),), smooth=True),
     Case(sla.solve_triangular, each_triangle, (dominant(general(3, 3)),)),
     Case(

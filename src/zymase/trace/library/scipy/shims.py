@@ -13,8 +13,11 @@ from typing import Any
 import numpy as np
 from scipy._lib import _array_api as helpers
 
+from zymase.trace.containers import map_leaves
 from zymase.trace.library.composing import require_finite, stand_in
+from zymase.trace.lists import rows_of
 from zymase.trace.operands import as_array
+from zymase.trace.python.calls import call
 from zymase.trace.table import Implementation, dispatch, implements
 
 # The answers of these, and of every `is_*`, depend only on the types of their arguments.
@@ -26,7 +29,7 @@ zeros zeros_like"""
 
 
 def _ask(question: Any, *args: Any, **kwargs: Any) -> Any:
-    return question(*(stand_in(as_array(x) if isinstance(x, list | tuple) else x) for x in args), **kwargs)
+    return question(*(stand_in(as_array(x)) if rows_of(x) else map_leaves(stand_in, x) for x in args), **kwargs)
 
 
 def _asarray(
@@ -72,3 +75,17 @@ for _name in _SHIMS.keys() & vars(helpers).keys():
 for _name in _WRAPPED.split():
     if (_wrapper := getattr(helpers.np_compat, _name)) is not getattr(np, _name):
         implements(_wrapper)(functools.partial(_without_device, getattr(np, _name)))
+
+
+def _apply_where(
+    cond: Any, args: Any, f1: Any, f2: Any = None, /, *, fill_value: Any = None, kwargs: Any = None, xp: Any = None
+) -> Any:
+    """Run both functions on all the elements. SciPy gives each only its own, in shapes that depend on the data."""
+    given = args if isinstance(args, tuple) else (args,)
+    cond, *arrays = dispatch(np.broadcast_arrays, cond, *given, *(kwargs or {}).values())
+    named = dict(zip(kwargs or (), arrays[len(given) :], strict=True))
+    sides = (fill_value if f is None else call(f, *arrays[: len(given)], **named) for f in (f1, f2))
+    return dispatch(np.where, cond, *sides)
+
+
+implements(helpers.xpx.apply_where)(_apply_where)

@@ -1,4 +1,7 @@
-"""`scipy.special`, for real numbers. Each formula is arranged so that its derivative does not overflow either."""
+"""The ufuncs of `scipy.special` that become plain ops on real numbers, and so fuse and run on any device.
+
+Each formula is arranged so that its derivative does not overflow either.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +18,8 @@ from zymase.ir.build import add, apply, both, div, either, eq, exp, le, log, lt,
 from zymase.ir.core import Value
 from zymase.trace.context import refuse
 from zymase.trace.library.elementwise import RULES, Rule
-from zymase.trace.library.ufuncs import apply_ufunc
-from zymase.trace.operands import as_array, dtype_of, result_dtype, value_of
+from zymase.trace.library.scipy.special.ufuncs import left_to_scipy
+from zymase.trace.operands import as_array, value_of
 from zymase.trace.table import implements
 from zymase.trace.values import new_array
 
@@ -87,9 +90,10 @@ def _rel_entr(x: Value, y: Value) -> Value:
     return select(defined, inside, select(both(eq(x, 0), le(0, y)), build.zeros(x.type), np.inf))
 
 
-_FORMULAS: dict[str, Rule] = {
+FORMULAS: dict[str, Rule] = {
     "erf": functools.partial(apply, ops.ERF),
     "erfc": _erfc,
+    "erfinv": functools.partial(apply, ops.ERF_INV),
     "gamma": functools.partial(apply, ops.GAMMA),
     "gammaln": lambda x: select(eq(x, -np.inf), float(scipy.special.gammaln(-np.inf)), _lgamma(x)),
     "digamma": lambda x: build.emit(ops.POLYGAMMA, x, order=0),
@@ -110,27 +114,21 @@ _FORMULAS: dict[str, Rule] = {
 _NEED_DOUBLES = ("betaln", "log_ndtr", "ndtr", "rel_entr")
 
 
-def _require_real(name: str, dtype: Any) -> None:
-    if dtype.kind == "c":
-        refuse(f"scipy.special.{name} is supported on real numbers only")
-
-
 def _rule(name: str, *operands: Value) -> Value:
     dtype = operands[0].dtype
-    _require_real(name, dtype)
+    if dtype.kind == "c":
+        return left_to_scipy(getattr(scipy.special, name), *operands)[0]
     wide = float if name in _NEED_DOUBLES else dtype
-    return build.convert(_FORMULAS[name](*(build.convert(x, wide) for x in operands)), dtype)
+    return build.convert(FORMULAS[name](*(build.convert(x, wide) for x in operands)), dtype)
 
 
-for _name in _FORMULAS:
-    _ufunc = getattr(scipy.special, _name)
-    RULES[_ufunc] = functools.partial(_rule, _name)
-    implements(_ufunc)(functools.partial(apply_ufunc, _ufunc))
+RULES.update({getattr(scipy.special, name): functools.partial(_rule, name) for name in FORMULAS})
 
 
 @implements(scipy.special.polygamma)
 def _polygamma(n: Any, x: Any) -> Any:
-    _require_real("polygamma", as_array(x).dtype)
+    if as_array(x).dtype.kind == "c":
+        refuse("scipy.special.polygamma is supported on real numbers only")
     order = operator.index(n)
     dtype = scipy.special.polygamma(order, np.ones(1, as_array(x).dtype)).dtype
     return (
@@ -143,42 +141,3 @@ def _polygamma(n: Any, x: Any) -> Any:
 @implements(scipy.special.softplus)
 def _softplus(x: Any, **kwargs: Any) -> Any:
     return np.logaddexp(0, x, **kwargs)
-
-
-def _finite_peak(x: Any, axis: Any) -> Any:
-    peak = x.max(axis, keepdims=True, initial=-np.inf if x.dtype.kind == "f" else None)
-    return np.where(np.isfinite(peak), peak, 0)
-
-
-@implements(scipy.special.logsumexp)
-def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: Any = False, return_sign: Any = False) -> Any:
-    dtype = result_dtype(a, 1.0, 1.0 if b is None else b)
-    _require_real("logsumexp", dtype)
-    a = np.atleast_1d(as_array(a, dtype))
-    if b is None:
-        # Leaving the ones out of the sum keeps a result near zero accurate.
-        peak = _finite_peak(a, axis)
-        ones = (a == peak).astype(dtype)
-        rest = np.sum(np.exp(a - peak) - ones, axis, keepdims=True) + (np.sum(ones, axis, keepdims=True) - 1)
-        size, sign = np.log1p(rest), np.sign(rest + 1)
-    else:
-        b = as_array(b, dtype)
-        peak = _finite_peak(np.where(b == 0, -np.inf, a), axis)
-        terms = np.exp(a - peak)
-        total = np.sum(b * np.where((b == 0) & ~np.isfinite(terms), 0, terms), axis, keepdims=True)
-        size, sign = np.log(abs(total) if return_sign else total), np.sign(total)
-    result, sign = (x if keepdims else np.squeeze(x, axis)[()] for x in (size + peak, sign))
-    return (result, sign) if return_sign else result
-
-
-@implements(scipy.special.softmax)
-def _softmax(x: Any, axis: Any = None) -> Any:
-    terms = np.exp(as_array(x) - np.max(as_array(x), axis, keepdims=True))
-    return terms / np.sum(terms, axis, keepdims=True)
-
-
-@implements(scipy.special.log_softmax)
-def _log_softmax(x: Any, axis: Any = None) -> Any:
-    scipy.special.log_softmax(np.ones([int(n != 0) for n in as_array(x).extents], dtype_of(x)), axis)  # This may raise.
-    shifted = as_array(x) - _finite_peak(as_array(x), axis)
-    return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))

@@ -1,12 +1,7 @@
-"""The solves and factorisations of `scipy.linalg`.
-
-`overwrite_a` and its kin allow SciPy to spoil an argument. Compiled code leaves the argument as it was.
-"""
+"""Dense solves, and the LU and Cholesky factors that they use."""
 
 from __future__ import annotations
 
-import math
-import operator
 import warnings
 from typing import Any
 
@@ -16,27 +11,16 @@ from numpy.linalg import LinAlgError
 
 from zymase.ir import build, ops, stacks
 from zymase.ir.core import INDEX, Value
-from zymase.trace.context import refuse, require
+from zymase.trace.context import Refusal, refuse, require
 from zymase.trace.library import linalg, norms
 from zymase.trace.library.composing import require_finite
 from zymase.trace.library.indexing import checked_positions
 from zymase.trace.library.linalg import solution, system
-from zymase.trace.operands import as_array, stretch, value_of
+from zymase.trace.library.scipy.linalg.arguments import lapack_operands, require_single, square_operands
+from zymase.trace.operands import as_array, stretch, value_of, with_shape
 from zymase.trace.python import pure
 from zymase.trace.table import implements
-from zymase.trace.values import array_or_scalar, new_array, scalar
-
-
-def _operands(a: Any, *others: Any, check_finite: Any) -> list[Value]:
-    """Read a square matrix and some other arrays, in the least of LAPACK's dtypes that holds them all."""
-    arrays = [as_array(x) for x in (a, *others)]
-    dtype = np.result_type(*(np.result_type(x.dtype, np.float32) for x in arrays))
-    if arrays[0].ndim < 2:
-        refuse("scipy.linalg needs a matrix in compiled code; pass it through np.atleast_2d")
-    for x in arrays if check_finite else ():
-        require_finite(x)
-    matrix, *rest = (value_of(x, dtype) for x in arrays)
-    return [linalg.square(matrix, ValueError), *rest]
+from zymase.trace.values import array_or_scalar, scalar
 
 
 def _solve_triangle(a: Value, b: Value, trans: Any, *, lower: bool) -> Value:
@@ -58,7 +42,7 @@ def _solve_triangular(
     overwrite_b: Any = False,
     check_finite: Any = True,
 ) -> Any:
-    a, b = _operands(a, b, check_finite=check_finite)
+    a, b = square_operands(a, b, check_finite=check_finite)
     a = build.select(stacks.on_diagonal(a.shape), 1, a) if unit_diagonal else a
     require(build.ne(stacks.diagonal(a), 0), LinAlgError, "singular matrix: there is a zero on the diagonal")
     trans = trans if isinstance(trans, str) else int(trans)
@@ -106,7 +90,7 @@ def _solve(
     a, b = as_array(a), as_array(b)
     with warnings.catch_warnings(action="ignore"):  # How small integers are promoted depends on the version.
         dtype = scipy.linalg.solve(np.eye(2, dtype=a.dtype), np.ones(2, b.dtype)).dtype
-    a, b = _operands(as_array(a, dtype), as_array(b, dtype), check_finite=check_finite)
+    a, b = square_operands(as_array(a, dtype), as_array(b, dtype), check_finite=check_finite)
     if transposed and (a.dtype.kind == "c" or assume_a not in (None, "gen", "general")):
         refuse("transposed=True is supported only for general real matrices; pass a.T instead")
     if assume_a in ("pos", "positive definite"):
@@ -120,13 +104,13 @@ def _solve(
 def _inv(
     a: Any, overwrite_a: Any = False, check_finite: Any = True, *, assume_a: Any = None, lower: Any = False
 ) -> Any:
-    (x,) = _operands(a, check_finite=check_finite)
+    (x,) = square_operands(a, check_finite=check_finite)
     return array_or_scalar(stacks.inverse(_assumed(x, assume_a, lower=bool(lower))))
 
 
 @implements(scipy.linalg.det)
 def _det(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    (x,) = _operands(a, check_finite=check_finite)
+    (x,) = square_operands(a, check_finite=check_finite)
     return array_or_scalar(build.emit(ops.DET, build.convert(x, np.result_type(x.dtype, float))))
 
 
@@ -149,14 +133,13 @@ def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, chec
 
 @implements(scipy.linalg.cholesky)
 def _cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    return array_or_scalar(linalg.cholesky(*_operands(a, check_finite=check_finite), upper=not lower))
+    return array_or_scalar(linalg.cholesky(*square_operands(a, check_finite=check_finite), upper=not lower))
 
 
 @implements(scipy.linalg.cho_factor)
 def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    (x,) = _operands(a, check_finite=check_finite)
-    if x.rank > 2:
-        refuse("scipy.linalg.cho_factor is supported on one matrix at a time; use scipy.linalg.cholesky")
+    (x,) = square_operands(a, check_finite=check_finite)
+    require_single("cho_factor", x)
     factor = linalg.cholesky(x, upper=not lower)
     # What the other triangle holds, and the type of the flag, differ between versions of SciPy.
     sample, flag = scipy.linalg.cho_factor(np.eye(2) + 1, bool(lower))
@@ -167,15 +150,15 @@ def _cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_fini
 @implements(scipy.linalg.cho_solve)
 def _cho_solve(c_and_lower: Any, b: Any, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     factor, lower = c_and_lower
-    factor, b = _operands(factor, b, check_finite=check_finite)
+    factor, b = square_operands(factor, b, check_finite=check_finite)
     return array_or_scalar(solution(_solve_with_cholesky(*system(factor, b), lower=bool(lower)), b))
 
 
 @implements(scipy.linalg.lu_factor)
 def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> Any:
-    if as_array(a).ndim > 1 and as_array(a).extents[-1] != as_array(a).extents[-2]:
-        refuse("scipy.linalg.lu_factor is supported on square matrices only")
-    factors, swaps = stacks.emit(ops.LU, *_operands(a, check_finite=check_finite))
+    (x,) = lapack_operands(a, check_finite=check_finite)
+    reason = "scipy.linalg.lu_factor is supported on square matrices only"
+    factors, swaps = stacks.emit(ops.LU, with_shape(x, (*x.shape[:-1], x.shape[-2]), reason, Refusal))
     return array_or_scalar(factors), array_or_scalar(build.convert(swaps, scipy.linalg.lu_factor(np.eye(1))[1].dtype))
 
 
@@ -183,7 +166,7 @@ def _lu_factor(a: Any, overwrite_a: Any = False, check_finite: Any = True) -> An
 def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False, check_finite: Any = True) -> Any:
     if check_finite:
         require_finite(b)
-    factors, b = _operands(lu_and_piv[0], b, check_finite=False)
+    factors, b = square_operands(lu_and_piv[0], b, check_finite=False)
     swaps = stretch(checked_positions(value_of(lu_and_piv[1], INDEX), factors.shape[-1], 0), factors.shape[:-1])
     (factors, x), trans = system(factors, b), int(trans)
     order, lower = stretch(stacks.row_order(swaps), factors.shape[:-1]), stacks.unit_lower(factors)
@@ -193,46 +176,3 @@ def _lu_solve(lu_and_piv: Any, b: Any, trans: Any = 0, overwrite_b: Any = False,
         x = _solve_triangle(lower, _solve_triangle(factors, x, trans, lower=False), trans, lower=True)
         x = stacks.take(x, stacks.argsort(order))
     return array_or_scalar(solution(x, b))
-
-
-_PADE_DEGREE = 13
-_PADE = [math.comb(_PADE_DEGREE, k) / math.perm(2 * _PADE_DEGREE, k) for k in range(_PADE_DEGREE + 1)]
-_PADE_REACH = 4.25  # Up to this size, the approximant is right to double precision (Al-Mohy and Higham, 2009).
-
-
-def _halvings(a: Any) -> Any:
-    """Count how often to halve a matrix. The roots of its powers' norms ask for less than its own norm does."""
-    second = a @ a
-    fourth = second @ second
-    first, root4, root6 = (
-        norms.norm(x, 1, (-2, -1)) ** (1 / k) for k, x in ((1, a), (4, fourth), (6, fourth @ second))
-    )
-    count = np.ceil(np.log2(np.fmin(first, np.maximum(root4, root6)) / _PADE_REACH))
-    return np.where(np.isfinite(count) & (count > 0), count, 0)[..., None, None]
-
-
-@implements(scipy.linalg.expm)
-def _expm(A: Any) -> Any:
-    """Halve the matrix until a Padé approximant fits, then square the result as often."""
-    a = as_array(A)
-    a = a.reshape(1, 1) if a.ndim < 2 and a.size == 1 else a
-    dtype = a.dtype if a.dtype.kind in "fc" else np.dtype(float)
-    x = linalg.square(linalg.matrices(a, np.result_type(dtype, float)))
-    halvings = _halvings(new_array(x))
-    small = new_array(x) * 2.0**-halvings
-    powers = [new_array(stacks.identity(x.type)), small @ small]
-    powers += [powers[1] @ powers[1], powers[1] @ powers[1] @ powers[1]]
-
-    def in_squares(coefficients: list[float]) -> Any:
-        low, high = (sum(map(operator.mul, *pair)) for pair in ((coefficients, powers), (coefficients[4:], powers[1:])))
-        return low + powers[3] @ high
-
-    even, odd = in_squares(_PADE[::2]), small @ in_squares(_PADE[1::2])
-    remaining = stretch(value_of(halvings, INDEX), x.shape)
-
-    def squared(k: Value, power: Value) -> list[Value]:
-        return [build.select(build.lt(k, remaining), build.matmul(power, power), power)]
-
-    start = build.emit(ops.SOLVE, value_of(even - odd), value_of(even + odd))
-    (power,) = build.loop(build.reduce(ops.MAX, remaining), [start], squared)
-    return array_or_scalar(build.convert(power, np.result_type(dtype, np.float32)))

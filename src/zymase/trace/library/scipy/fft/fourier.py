@@ -1,4 +1,4 @@
-"""`scipy.fft`, which differs from `np.fft` in its keywords."""
+"""The Fourier transforms, which differ from those of `np.fft` in their keywords."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from zymase.trace.table import implements, like
 from zymase.trace.values import Array
 
 
-def _axes(x: Array, sizes: Any, axes: Any) -> tuple[int, ...]:
+def distinct_axes(x: Array, sizes: Any, axes: Any) -> tuple[int, ...]:
     """Unlike NumPy, SciPy takes no axis twice."""
     return axes_from(range(-len(sizes), 0) if axes is None and sizes is not None else axes, x.ndim)
 
@@ -33,7 +33,9 @@ def _transform(name: str, *args: Any, **kwargs: Any) -> Any:
     given.update({key: [given[key]] for key in ("s", "axes") if is_scalar(given.get(key))})
     x = as_array(given.pop("x"))
     if name[-1] in "2n":
-        given["axes"] = axes = _axes(x, given.get("s"), given.get("axes", (-2, -1) if name[-1] == "2" else None))
+        given["axes"] = axes = distinct_axes(
+            x, given.get("s"), given.get("axes", (-2, -1) if name[-1] == "2" else None)
+        )
         if name.startswith("irfft") and given.get("s") is None and axes and x.extents[axes[-1]] == 1:
             given["s"] = [-1] * len(axes)  # NumPy raises here, and SciPy gives one point.
     return TRANSFORMS[name](as_array(x, np.dtype(np.float32)) if x.dtype == np.float16 else x, **given)

@@ -1,0 +1,3 @@
+"""`scipy.fft`."""
+
+from zymase.trace.library.scipy.fft import cosines, fourier  # noqa: F401

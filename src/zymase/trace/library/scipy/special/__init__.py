@@ -1,0 +1,3 @@
+"""`scipy.special`."""
+
+from zymase.trace.library.scipy.special import formulas, softmax, ufuncs  # noqa: F401
