@@ -130,7 +130,8 @@ def test_bad_parameters_raise_at_run_time(draw, backend):
         compiled(-1.0)
 
 
-@pytest.mark.parametrize("clock", [time.time, time.perf_counter, time.monotonic_ns])
-def test_a_clock_is_refused(clock):
-    with pytest.raises(zy.ZymaseError, match=clock.__name__):
-        zy.jit(lambda x: x + clock())(1.0)
+@pytest.mark.parametrize("clock", [time.time, time.perf_counter])
+def test_a_clock_is_read_on_each_call(clock):
+    compiled = zy.jit(lambda: clock(), backend="interpreter")
+    compiled()
+    assert clock() <= compiled() <= clock()
