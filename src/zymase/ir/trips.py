@@ -97,8 +97,8 @@ class Trips:
         sides = [(updates, reads | updates | additions), (additions, reads if additions_commute else reads | additions)]
         if sum(len(writes) * len(others) for writes, others in sides) > _MOST_PAIRS:
             return None
-        pairs = itertools.chain.from_iterable(itertools.starmap(itertools.product, sides))
-        return family if all(any(map(self._never_meet, *pair)) for pair in pairs) else None
+        pairs = (pair for writes, others in sides for pair in itertools.product(writes, others))
+        return family if all(any(map(self._never_meet, write, other)) for write, other in pairs) else None
 
     def _never_meet(self, a: Span, b: Span) -> bool:
         """Tell whether two spans are sure to lie apart when they are of different trips."""
