@@ -44,8 +44,8 @@ def test_the_traceback_of_jvp_shows_the_users_frames_alone():
     assert _frames(caught.value) == [("_inner", marked_line(_inner, "indexed"))]
 
 
-@refused("make it an array", [1.0] * 2001)
-def test_a_loop_over_a_long_list_is_refused(items):
+@refused("make them an array", [1] + [1.0] * 2000)
+def test_a_loop_over_a_long_list_of_unlike_items_is_refused(items):
     return sum(items)  # refused
 
 
@@ -60,8 +60,8 @@ def test_a_fault_in_a_library_names_the_users_line_too(x):
 
 
 @refused("depends on the data")
-def test_a_key_cannot_depend_on_the_data(x):
-    return {0: "a", 1: "b"}[int(x[0] > 0)]  # refused
+def test_a_new_key_cannot_depend_on_the_data(x):
+    return {int(x[0] > 0): "a"}  # refused
 
 
 def test_an_error_met_while_tracing_keeps_its_type():

@@ -15,7 +15,10 @@ from zymase.trace.context import Remedy, Retrace, Site, refusal, refuse, trace
 
 
 class Dependence(NamedTuple):
-    """What a value depends on: inputs that can be fixed, joins, and whether on anything else."""
+    """What a value depends on: inputs that can be fixed, joins, and whether on anything else.
+
+    A loop that cannot be unrolled counts as data.
+    """
 
     inputs: list[Value]
     sites: set[Site]
@@ -40,9 +43,9 @@ def dependence(value: Value) -> Dependence:
     cone = reachable([value], sources)
     unknown = [x for x in cone if x.made_by(ops.CALL) or not (x.op or isinstance(x, Constant | Counter) or sources(x))]
     inputs = [x for x in unknown if x in active.fixable]
-    return Dependence(
-        inputs, {active.joined[x][0] for x in cone if x in active.joined}, len(inputs) < len(unknown), cone
-    )
+    sites = {active.joined[x][0] for x in cone if x in active.joined}
+    on_data = len(inputs) < len(unknown) or any(active.uses(site, Remedy.ROLL) for site in sites)
+    return Dependence(inputs, sites, on_data, cone)
 
 
 def _evaluate(value: Value) -> Data:

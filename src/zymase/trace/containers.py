@@ -10,13 +10,13 @@ import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from zymase.trace.context import Poison, Site, refuse, store, trace
+from zymase.trace.context import Poison, Remedy, Retrace, Site, refuse, store, trace
 from zymase.trace.immutable import SEALED_CLASS, package_of
-from zymase.trace.journal import Cell
+from zymase.trace.journal import Shared
 
 _HEAP_CLASS = 1 << 9
 
@@ -26,6 +26,28 @@ class Contents(NamedTuple):
 
     keys: tuple[Hashable, ...] | None
     items: tuple[Any, ...]
+
+    def sequence(self) -> tuple[Any, ...] | None:
+        """Return the items of a list, a tuple or a deque, and None for any other container."""
+        return self.items if self.keys is None else None
+
+    def holding(self, items: tuple[Any, ...]) -> Contents:
+        """Replace what `sequence` returns."""
+        return Contents(None, items)
+
+
+class Attributes(Contents):
+    """The contents of an object. Only these can have an entry in some runs and lack it in others."""
+
+
+class _Queued(Contents):
+    """The contents of a deque, whose last key holds its `maxlen`."""
+
+    def sequence(self) -> tuple[Any, ...]:
+        return self.items[:-1]
+
+    def holding(self, items: tuple[Any, ...]) -> Contents:
+        return _Queued((*range(len(items)), (self.keys or ())[-1]), (*items, None))
 
 
 @dataclass(frozen=True)
@@ -75,7 +97,7 @@ def _fill_set(container: set[Any], contents: Contents) -> None:
 
 
 def _open_deque(container: collections.deque[Any]) -> Contents:
-    return Contents((*range(len(container)), Extra(container.maxlen)), (*container, None))
+    return _Queued((*range(len(container)), Extra(container.maxlen)), (*container, None))
 
 
 def _fill_deque(container: collections.deque[Any], contents: Contents) -> None:
@@ -102,7 +124,7 @@ def _open_object(instance: object) -> Contents:
     for name, slot in _slots(type(instance)).items():
         with suppress(AttributeError):
             fields[name] = slot.__get__(instance)
-    return _from_dict(fields | namespace_of(instance))
+    return Attributes(*_from_dict(fields | namespace_of(instance)))
 
 
 def _fill_object(instance: object, contents: Contents) -> None:
@@ -211,6 +233,12 @@ def label_of(owner: str, cls: type, key: object) -> str:
     return f"{owner}.{key}" if isinstance(key, str) and not issubclass(cls, dict) else f"{owner}[{key!r}]"
 
 
+def contents_of(container: Any) -> Contents:
+    kind = kind_of(type(container))
+    assert kind
+    return kind.open(container)
+
+
 def rebuild(cls: type, contents: Contents) -> Any:
     kind = kind_of(cls)
     assert kind
@@ -262,24 +290,51 @@ def map_leaves(function: Callable[[Any], Any], tree: Any, *, in_place: bool = Fa
     return visit(tree)
 
 
-class ContainerCell(Cell):
+@dataclass(frozen=True)
+class _Doubt(Poison):
+    """Comes of copying a container of class `cls` across a join. A choice among the originals is tried first."""
+
+    cls: type = object
+
+    def refuse(self) -> NoReturn:
+        if not trace().uses(self.cls, Remedy.CHOOSE):
+            trace().hints.remedies.add((self.cls, Remedy.CHOOSE))
+            raise Retrace
+        super().refuse()
+
+
+class ContainerCell(Shared):
     """The contents of a mutable container that the trace owns. It cannot change once it is `frozen`.
 
-    The `origin` of a list that repetition made is the site of that.
+    A copy that stands for other containers has the site that it was `copied_at`. The `origin` of a list that
+    repetition made is the site of that.
     """
 
     def __init__(self, container: Any, kind: Kind, born: int | None) -> None:
         super().__init__(f"this {type(container).__name__}", born=born)
         self.container, self.kind = container, kind
         self.frozen: Poison | None = None
+        self.poison: Poison | None = None
+        self.copied_at: Site = None
         self.origin: Site = None
 
-    def get(self) -> Contents:
-        return self.kind.open(self.container)
+    def get(self) -> Contents | Poison:
+        return self.poison or self.kind.open(self.container)
 
-    def set(self, content: Contents) -> None:
+    def set(self, content: Contents | Poison) -> None:
         assert self.kind.fill
-        self.kind.fill(self.container, content)
+        self.poison = content if isinstance(content, Poison) else None
+        self.kind.fill(self.container, self._poisoned(content) if isinstance(content, Poison) else content)
+
+    def _poisoned(self, poison: Poison) -> Contents:
+        """Leave the poison as the one item, where code that walks a tree will find it."""
+        contents = self.kind.open(self.container)
+        if isinstance(self.container, set):
+            poison.refuse()
+        return Contents(("?",), (poison,)) if contents.sequence() is None else contents.holding((poison,))
+
+    def doubt(self, problem: str, site: Site) -> Poison:
+        return _Doubt(f"{self.name} {problem}", site, (Remedy.PEEL, Remedy.STATIC), type(self.container))
 
 
 def adopt(tree: Any, born: int | None = None) -> Any:
@@ -293,19 +348,43 @@ def adopt(tree: Any, born: int | None = None) -> Any:
     return tree
 
 
+def owned(x: object) -> ContainerCell | None:
+    cell: ContainerCell | None = trace().objects.get(id(x))
+    return cell
+
+
 def cell_of(container: object) -> ContainerCell:
-    cell: ContainerCell | None = trace().objects.get(id(container))
-    if cell is None:
+    if (cell := owned(container)) is None:
         refuse(f"compiled code cannot change this {type(container).__name__}; use a list, a dict or a plain object")
     return cell
+
+
+def freeze(container: Any, site: Site) -> Any:
+    """Forbid changes to a container that rows have copied, since the two would not change together."""
+    if cell := owned(container):
+        reason = f"{cell.name} is changed, but a list that changes at run time holds it; build a new one instead"
+        cell.frozen = Poison(reason, site, (Remedy.STATIC,))
+    return container
+
+
+def frozen_copy(container: Any, site: Site) -> Any:
+    if cell := owned(container):
+        cell.copied_at = site
+    return freeze(container, site)
 
 
 @contextmanager
 def changing(container: object) -> Iterator[None]:
     """Journal a container, so that the body can change it in any way."""
     cell = cell_of(container)
-    if cell.frozen:
-        cell.frozen.refuse()
+    for obstacle in (cell.poison, *(each.frozen for each in (cell, *cell.doubles))):
+        if obstacle:
+            obstacle.refuse()
+    for double, site in cell.doubles.items():
+        if not double.poison:
+            line = position.line if (position := trace().builder.position) else "?"
+            problem = f"may or may not be the one changed on line {line}, as the data decides; make one of them a copy"
+            store(double, double.doubt(problem, site))
     store(cell, cell.get())
     yield
 

@@ -25,7 +25,8 @@ class Remedy(enum.Enum):
 
     KEEP_UNBOUND = enum.auto()  # Carry the variables that have no value on one way in.
     PEEL = enum.auto()  # Trace the first iteration apart.
-    ROLL = enum.auto()  # Make a list of repeated numbers an array from the start, as a counter indexes it.
+    ROLL = enum.auto()  # Keep it for run time: a list that a counter indexes, or a loop that cannot be unrolled.
+    CHOOSE = enum.auto()  # Carry which container it is, and not a copy. The site of this one is a class.
     STATIC = enum.auto()  # Decide it while tracing: unroll the loop, or take one side of the branch.
 
 
@@ -40,7 +41,8 @@ class Hints:
     volatile: frozenset[str] = frozenset()
     fixed: set[str] = field(default_factory=set)
     remedies: set[tuple[Site, Remedy]] = field(default_factory=set)
-    first_refusal: ZymaseError | None = None
+    first_refusal: ZymaseError | None = None  # Why the latest site had to be decided while tracing.
+    cannot_unroll: ZymaseError | None = None  # That refusal, once its loop has proved too long.
 
 
 class Retrace(BaseException):
@@ -113,6 +115,9 @@ class Trace:
         self.joined: dict[Value, tuple[Site, Value | None]] = {}
         self.objects: dict[int, Any] = {}
         self.mixed: set[Value] = set()  # Numbers that were of a narrower kind on some path into their join.
+        self.codes: dict[Hashable, tuple[int, Any]] = {}  # Of the options of choices.
+        self.tables: dict[Hashable, Value] = {}  # The arrays that have been made of lists of inputs.
+        self.shortcuts: set[Site] = set()  # Where a list was read as an array, only to save time.
         self.setting = Cell("the setting of warnings or of printing", None)
         self.dtype_log: list[tuple[object, object]] = []
 
@@ -153,6 +158,11 @@ def trace() -> Trace:
     if active := _current.get():
         return active
     raise ZymaseError("a traced value was used after its function had been compiled; return it instead")
+
+
+def here(tag: object) -> Site:
+    """Name a branch or a loop that the current line needs, though the source does not spell it out."""
+    return trace().site((tag, trace().builder.position))
 
 
 def store(cell: Cell, content: Any) -> None:

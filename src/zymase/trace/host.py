@@ -15,12 +15,13 @@ import numpy as np
 from zymase.ir import build, ops
 from zymase.ir.builder import current
 from zymase.ir.core import INDEX, Data, Type, Value, as_extent, now
+from zymase.trace.choices import Choice
 from zymase.trace.concrete import concrete
 from zymase.trace.containers import adopt, kind_of, leaves, map_leaves, nodes
-from zymase.trace.context import Poison, Raised, Refusal, refuse, store, trace
+from zymase.trace.context import Poison, Raised, Refusal, refuse, require, store, trace
 from zymase.trace.flow.join import Maybe
 from zymase.trace.immutable import is_immutable, is_steady
-from zymase.trace.lists import GrowingList, Rows, plain
+from zymase.trace.lists import SEQUENCES, GrowingList, Rows, plain
 from zymase.trace.values import Array, Scalar, Traced, Transient, scalar
 
 DRAW = "a draw from"
@@ -94,8 +95,24 @@ class Kept(Deferred):
 
 
 def _kept_object(number: int) -> Any:
+    """Zero stands where a join has had no object to carry."""
     objects = LIVE_OBJECTS.get(None)
-    return dict(_KEPT_FOR_JAX)[number] if objects is None else objects[number]
+    return number and (dict(_KEPT_FOR_JAX)[number] if objects is None else objects[number - 1])
+
+
+def is_text(x: object) -> bool:
+    return isinstance(x, str | Text) or (isinstance(x, Choice) and x.is_text)
+
+
+def kept_text(number: Value) -> Text:
+    return Text(_kept_object, (scalar(number, python=True),), {})
+
+
+def number_of_text(text: Any) -> Value:
+    """Have a string made and kept, and return what `kept_text` takes."""
+    kept = text if isinstance(text, Text) and text.function is _kept_object else Kept.made(str, text)
+    number: Value = kept.args[0].value
+    return number
 
 
 def keep(make: Callable[[Sequence[Data]], Any], operands: Sequence[Value]) -> Value:
@@ -106,7 +123,7 @@ def keep(make: Callable[[Sequence[Data]], Any], operands: Sequence[Value]) -> Va
             _KEPT_FOR_JAX.append((number := now(), make(data)))
             return [np.array(number)]
         objects.append(make(data))
-        return [np.array(len(objects) - 1)]
+        return [np.array(len(objects))]
 
     callee = _Steps("a call", thunk, lambda *_: [Type(INDEX)])
     return build.emit(ops.CALL, *operands, callee=callee)
@@ -190,7 +207,11 @@ def _snapshot(tree: Any) -> Any:
             return _snapshot(plain(leaf))
         if isinstance(leaf, Rows):
             return _Spliced(leaf.unpacker(), (leaf.stored().copy(),), {})
+        if isinstance(leaf, Choice):
+            return Text(dict.get, (_snapshot(dict(leaf.options)), scalar(leaf.code, python=True)), {})
         if isinstance(leaf, Maybe):
+            if leaf.absent is not None:
+                require(leaf.present, Refusal, "an object that may lack an attribute cannot be shown; set them all")
             return Deferred(_if_present, (scalar(leaf.present), _snapshot(leaf.value)), {})
         if isinstance(leaf, MappingView):
             return _view_like(leaf)
@@ -292,8 +313,8 @@ def _resolved(tree: Any, other: Callable[[Any], Any]) -> Any:
 
     copy = map_leaves(resolve, tree)
     for node in list(nodes(copy)):
-        if type(node) is list and node and isinstance(node[0], _Items):
-            node[:] = node[0].items
+        if type(node) in SEQUENCES and node and isinstance(node[0], _Items):
+            node.extend(node.pop().items)
     return copy
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, Self
 
 from zymase.ir.core import now
 
@@ -28,6 +29,25 @@ class Cell:
 
     def set(self, content: Any) -> None:
         self.content = content
+
+
+class Shared(Cell):
+    """A cell that, after a join, may or may not be the same object as some others: its `doubles`.
+
+    Each comes with the site that is to blame. A change to the cell poisons them, so nothing reads what might be stale.
+    """
+
+    def __init__(self, name: str, content: Any = UNBOUND, born: int | None = None) -> None:
+        super().__init__(name, content, born)
+        self.doubles: dict[Self, Hashable] = {}
+
+    def may_be(self, others: Iterable[Self], site: Hashable) -> None:
+        for other in others:
+            if other is not self:
+                self.doubles[other] = other.doubles[self] = site
+
+    def with_doubles(self) -> set[Self]:
+        return {self, *self.doubles}
 
 
 Changes = dict[Cell, Any]

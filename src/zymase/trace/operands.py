@@ -16,7 +16,7 @@ from zymase.ir.core import BOOL, INDEX, DType, Extent, Shape, Value, as_extent, 
 from zymase.ir.ops import Span
 from zymase.trace import layout as layouts
 from zymase.trace.concrete import settled
-from zymase.trace.context import refuse, require
+from zymase.trace.context import Poison, refuse, require
 from zymase.trace.lists import Rows, rows_of
 from zymase.trace.values import Array, Scalar, Traced, new_array, packed_array, scalar, shape_text
 
@@ -106,6 +106,8 @@ def _rows_value(rows: Rows, dtype: DType | None) -> Value:
 
 
 def holds_traced(x: object) -> bool:
+    if isinstance(x, Poison):
+        x.refuse()
     if isinstance(x, list | tuple):
         return any(map(holds_traced, x))
     return isinstance(x, Traced) or bool(rows_of(x)) or isinstance(x, Rows)

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from zymase.ir.core import Data, Extent, Value
 from zymase.trace import containers, host
+from zymase.trace.choices import Choice
 from zymase.trace.containers import Contents, Extra, kind_of
 from zymase.trace.context import Poison, refuse, trace
 from zymase.trace.flow.forms import identical
@@ -18,6 +19,7 @@ from zymase.trace.inputs import Inputs, Source
 from zymase.trace.journal import UNBOUND
 from zymase.trace.lists import plain, rows_of
 from zymase.trace.python.calls import Traceable
+from zymase.trace.python.optional import storable
 from zymase.trace.residents import Resident, View
 from zymase.trace.structure import Flattener
 from zymase.trace.values import Array, Base, Scalar, Transient
@@ -99,13 +101,16 @@ class Outputs:
         if self._inputs.flattener.guests and isinstance(x, Scalar | Array):
             slot = self._slot(x.read())
             return lambda call: call.results[slot]
-        if self._inputs.flattener.is_abstract and isinstance(x, host.Text | Maybe):
+        if self._inputs.flattener.is_abstract and isinstance(x, host.Text | Maybe | Choice):
             refuse("under JAX, a function cannot return text, or a value that may be None; return numbers and arrays")
         if isinstance(x, host.Text):
             return self._text(x)
         if isinstance(x, Scalar):
             slot = self._slot(x.value)
             return (lambda call: call.results[slot].item()) if x.python else (lambda call: call.results[slot][()])
+        if isinstance(x, Choice):
+            slot, options = self._slot(x.code), {code: self._recipe(option) for code, option in x.options}
+            return lambda call: options[int(call.results[slot])](call)
         if isinstance(x, Maybe) and x.absent is not UNBOUND:
             slot, value = self._slot(x.present), self._recipe(x.value)
             return lambda call: value(call) if call.results[slot] else None
@@ -160,16 +165,32 @@ class Outputs:
         return view
 
     def _contents(self, container: Any) -> Callable[[Call], Contents]:
+        contents = containers.contents_of(storable(container))
         if rows := rows_of(container):
-            slot, unpack = self._slot(rows.stored().read()), rows.unpacker()
-            return lambda call: Contents(None, tuple(unpack(call.results[slot])))
-        kind = kind_of(type(container))
-        assert kind
-        keys, items = kind.open(container)
+            slot, unpack, empty = self._slot(rows.stored().read()), rows.unpacker(), contents.holding(())
+            return lambda call: empty.holding(tuple(unpack(call.results[slot])))
+        keys, items = contents
         if not all(isinstance(key, Extra) or is_immutable(key) for key in keys or ()):
             refuse("compiled code cannot return a dict or a set with objects as keys; use strings, numbers or tuples")
+        if keys and any(isinstance(item, Maybe) and item.absent is UNBOUND for item in items):
+            return self._attributes(keys, items)
         recipes = list(map(self._recipe, items))
         return lambda call: Contents(keys, tuple(recipe(call) for recipe in recipes))
+
+    def _attributes(self, keys: tuple[Any, ...], items: tuple[Any, ...]) -> Callable[[Call], Contents]:
+        """Leave out the attributes that a run has not set."""
+        entries = []
+        for key, item in zip(keys, items, strict=True):
+            slots: list[int] = []
+            while isinstance(item, Maybe) and item.absent is UNBOUND:
+                slots, item = [*slots, self._slot(item.present)], item.value
+            entries.append((key, slots, self._recipe(item)))
+
+        def contents(call: Call) -> Contents:
+            fields = {key: make(call) for key, slots, make in entries if all(call.results[slot] for slot in slots)}
+            return Contents(tuple(fields), tuple(fields.values()))
+
+        return contents
 
     def _container(self, x: Any) -> Recipe:
         cls, key, kind, contents = type(x), id(x), kind_of(type(x)), self._contents(x)

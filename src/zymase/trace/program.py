@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import zymase.trace.library  # noqa: F401
-from zymase.errors import located
+from zymase.errors import ZymaseError, located
 from zymase.ir import remarks
 from zymase.ir.core import Block, Data, Effect
-from zymase.trace.context import Hints, Raised, Retrace, Trace, refusal
+from zymase.trace.context import Hints, Raised, Refusal, Remedy, Retrace, Trace, refusal
 from zymase.trace.flow.branches import raise_at_run_time
 from zymase.trace.host import LIVE_OBJECTS
 from zymase.trace.inputs import Inputs, Source
@@ -140,6 +140,8 @@ def _attempt(request: Request, hints: Hints, inputs: Inputs, roots: list[Root]) 
             for root in roots:
                 inputs.capture(root)
             outputs = Outputs(inputs, _result_of(request, values, function))
+        except Refusal as error:
+            raise _unless_remedied(located(error, active.builder.position), active) from None
         except RecursionError:
             raise refusal("this code is nested too deeply to compile; write it as a loop") from None
         except Exception as error:
@@ -147,6 +149,15 @@ def _attempt(request: Request, hints: Hints, inputs: Inputs, roots: list[Root]) 
             raise problem from problem.__cause__
         function.results = outputs.values
     return function, outputs
+
+
+def _unless_remedied(error: ZymaseError, active: Trace) -> ZymaseError:
+    """Start again if a shortcut may be to blame. Otherwise return the refusal that says the most."""
+    hints = active.hints
+    if untried := {(site, Remedy.STATIC) for site in active.shortcuts} - hints.remedies:
+        hints.remedies |= untried
+        raise Retrace
+    return hints.cannot_unroll if hints.cannot_unroll and hints.cannot_unroll.position == error.position else error
 
 
 def _result_of(request: Request, values: list[Any], function: Block) -> Any:

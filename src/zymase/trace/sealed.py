@@ -8,10 +8,10 @@ from typing import Any
 
 from zymase.ir.core import Block, Value, now
 from zymase.trace import containers
+from zymase.trace.choices import Choice
 from zymase.trace.context import Poison, refuse, trace
 from zymase.trace.flow.forms import identical
 from zymase.trace.flow.join import Maybe
-from zymase.trace.flow.words import Word
 from zymase.trace.journal import Cell
 from zymase.trace.lists import Rows
 from zymase.trace.operands import is_scalar
@@ -30,7 +30,7 @@ def settled_tree(tree: Any, action: str, *, born_after: int | None = None) -> An
         if isinstance(leaf, Poison):
             leaf.refuse()
         is_new = born_after is not None and isinstance(leaf, Transient) and vars(leaf)["born"] > born_after
-        if is_new or isinstance(leaf, Maybe | Word):
+        if is_new or isinstance(leaf, Maybe | Choice):
             refuse(f"only arrays, numbers and constants can {action}, in containers that do not depend on the data")
     return tree
 

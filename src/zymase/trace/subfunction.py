@@ -11,10 +11,12 @@ from typing import Any
 from zymase.ir.copier import close_over, inline, with_extents
 from zymase.ir.core import Block, Constant, Extent, Type, Value, as_extent, now
 from zymase.trace import containers
+from zymase.trace.choices import Choice, choice
 from zymase.trace.containers import adopt, map_leaves
 from zymase.trace.context import Poison, refuse, store, trace
 from zymase.trace.flow.join import Maybe
 from zymase.trace.host import Deferred
+from zymase.trace.items import Field
 from zymase.trace.journal import Cell
 from zymase.trace.lists import Rows, plain
 from zymase.trace.operands import dtype_of, is_scalar, python_type, value_of
@@ -47,6 +49,8 @@ def without_rows(tree: Any) -> Any:
     for leaf in containers.leaves(tree):
         if isinstance(leaf, Rows):
             leaf.cannot("be differentiated; make it an array").refuse()
+        if isinstance(leaf, Choice) and any(containers.owned(option) for _, option in leaf.options):
+            leaf.known()
         usable(leaf)
     return tree
 
@@ -218,12 +222,12 @@ class _Attempt:
                 base(x.base)
                 return x if (steps, extents) == (x.steps, x.extents) else replace(x, steps=steps, extents=extents)
             if isinstance(x, Rows):
-                return replace(
-                    x,
-                    base=base(x.base),
-                    row=Type(x.row.dtype, tuple(map(extent, x.row.shape))),
-                    length=extent(x.length),
-                )
+                kind = x.kind
+                if isinstance(kind, Field):
+                    kind = kind._replace(row=Type(kind.row.dtype, tuple(map(extent, kind.row.shape))))
+                return replace(x, base=base(x.base), kind=kind, length=extent(x.length))
+            if isinstance(x, Choice):
+                return choice(move(x.code), map_leaves(leaf, x.options, in_place=True))
             if isinstance(x, Maybe):
                 return Maybe(move(x.present), map_leaves(leaf, x.value, in_place=True), x.absent)
             if isinstance(x, Deferred) and vars(x)["born"] > self.opened:

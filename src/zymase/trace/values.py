@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,8 +12,8 @@ from zymase.ir.core import Constant, Data, DType, Extent, Shape, Value, now
 from zymase.ir.ops import Span, Window
 from zymase.trace import layout as layouts
 from zymase.trace.concrete import concrete
-from zymase.trace.context import Poison, Remedy, Site, refuse, store, trace
-from zymase.trace.journal import Cell
+from zymase.trace.context import Poison, Remedy, refuse, store, trace
+from zymase.trace.journal import Shared
 from zymase.trace.layout import Layout
 from zymase.trace.table import METHODS, PROPERTIES, dispatch, implements, run
 from zymase.trace.views import Part, Reshaped, Skewed, Step, Strided
@@ -179,11 +179,8 @@ def python_int(extent: Extent) -> Any:
     return extent if isinstance(extent, int) else scalar(extent, python=True)
 
 
-class Base(Cell):
+class Base(Shared):
     """The memory that views share. It holds its whole value, which each write replaces.
-
-    After a join, a base may be the same memory as some others: its `doubles`. A write to it then
-    poisons them, so that nothing reads what might be stale.
 
     A base that a join has made from whole arrays is one of its `origins`, and `tag` tells which. Any other
     base is its own origin.
@@ -191,11 +188,10 @@ class Base(Cell):
 
     def __init__(self, value: Value, born: int | None = None) -> None:
         super().__init__("an array", value, born)
-        self.doubles: dict[Base, Site] = {}
         self.forget_origins()
 
     def forget_origins(self) -> None:
-        self.origins = frozenset({self})
+        self.origins: frozenset[Base] = frozenset({self})
         self.tag: Extent = now()
 
     def value(self) -> Value:
@@ -219,8 +215,8 @@ class Base(Cell):
         if len(different) < len(self.origins.union(*(double.origins for double in different))):
             return None
         value: Value = different[0].content
-        for double in different[1:]:
-            value = build.select(build.eq(double.tag, self.tag), double.content, value)
+        for other in different[1:]:
+            value = build.select(build.eq(other.tag, self.tag), other.content, value)
         return value
 
     def write(self, value: Value) -> None:
@@ -233,14 +229,6 @@ class Base(Cell):
                     "so Zymase cannot tell what it holds; make one of the two a .copy()"
                 )
                 store(double, Poison(reason, site, (Remedy.PEEL, Remedy.STATIC) if site else ()))
-
-    def may_be(self, others: Iterable[Base], site: Site) -> None:
-        for other in others:
-            if other is not self:
-                self.doubles[other] = other.doubles[self] = site
-
-    def with_doubles(self) -> set[Base]:
-        return {self, *self.doubles}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -89,15 +89,6 @@ def test_inner_list_that_changes_later_is_seen_to():
     assert_like_numpy(late, (wave(4),))
 
 
-def test_list_that_the_data_has_chosen_cannot_change():
-    def extended(x):
-        items = [1.0] if x[0] > 0 else [2.0]
-        items.append(3.0)
-
-    with pytest.raises(zy.ZymaseError, match="which object it is depends on the data"):
-        zy.jit(extended, backend="interpreter")(wave(4))
-
-
 def test_integer_that_a_float_cannot_hold_is_not_rounded(backend):
     compiled = zy.jit(lambda x, big: [(big, item) for item in x if item > 0], backend=backend)
     with pytest.raises(zy.ZymaseError, match="too large to share a tuple with floats"):

@@ -238,9 +238,8 @@ def test_error_in_a_loop_is_raised_only_if_it_runs(backend):
 
 def test_loop_that_must_be_unrolled_and_cannot_be_says_why():
     def pick(x):
-        layers = [np.sin, np.cos] * MANY
         for k in range(MANY):
-            x = layers[k](x)
+            x = np.cumsum(x.reshape(2, 3), axis=k % 2).ravel() / 3
         return x
 
     with pytest.raises(zy.ZymaseError, match=r"changes in a loop.*more than 2000 iterations"):

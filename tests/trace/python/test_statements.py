@@ -75,9 +75,9 @@ def test_a_value_may_be_none_in_some_runs(x):
     )
 
 
-@refused("compare its items one by one")
-def test_counting_what_may_be_none_is_refused(x):
-    return [x[0] if x[0] > 0 else None].count(None)  # refused
+@like_python()
+def test_what_may_be_none_is_counted(x):
+    return [x[0] if x[0] > 0 else None, x[2] if x[2] > 0 else None].count(None)
 
 
 @like_python()

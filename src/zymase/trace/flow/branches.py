@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ from zymase.ir import build, ops
 from zymase.ir.builder import Scope
 from zymase.ir.core import Block, Value, constant
 from zymase.trace.concrete import concrete, dependence
-from zymase.trace.context import NOT_THE_USERS, Raised, Refusal, Remedy, Site, store, trace
+from zymase.trace.context import NOT_THE_USERS, Raised, Refusal, Remedy, Site, here, store, trace
 from zymase.trace.flow.crossing import Crossing, ResultCell
+from zymase.trace.flow.join import Maybe
 from zymase.trace.journal import Changes
-from zymase.trace.values import Scalar
+from zymase.trace.values import Scalar, scalar
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,3 +145,21 @@ def choose(site: Site, condition: Any, then: Callable[[], Any], otherwise: Calla
     result = ResultCell("this expression")
     branch(site, condition, lambda: store(result, then()), lambda: store(result, otherwise()))
     return result.get()
+
+
+def switch(site: Site, number: Value, cases: Sequence[int], action: Callable[[int], Any]) -> Any:
+    """Evaluate `action` on the one of some ascending `cases` that `number` is."""
+    if len(cases) == 1:
+        return action(cases[0])
+    middle = len(cases) // 2
+    halves = (functools.partial(switch, site, number, half, action) for half in (cases[:middle], cases[middle:]))
+    return choose(site, scalar(build.lt(number, cases[middle]), python=True), *halves)
+
+
+def split(value: Any, action: Callable[[Any], Any]) -> Any:
+    """Evaluate `action` on what a choice holds, or a value that is None in some runs."""
+    if isinstance(value, Maybe):
+        sides = (functools.partial(action, side) for side in (value.value, None))
+        return choose(here("present"), scalar(value.present, python=True), *sides)
+    options = dict(value.options)
+    return switch(here("choice"), value.code, list(options), lambda code: action(options[code]))

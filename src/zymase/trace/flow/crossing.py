@@ -1,4 +1,4 @@
-"""The cells that change between a split and its join, and which of their arrays may then share memory."""
+"""The cells that change between a split and its join, and which of their arrays and containers may then be one."""
 
 from __future__ import annotations
 
@@ -6,12 +6,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from zymase.ir.core import Type, Value, now
-from zymase.trace.containers import ContainerCell
-from zymase.trace.context import Poison, Remedy, Site, refusal, store, trace
+from zymase.trace.context import Remedy, Site, store, trace
 from zymase.trace.flow.forms import Same, widen
 from zymase.trace.flow.join import Form, Join
-from zymase.trace.journal import Cell
-from zymase.trace.values import Base
+from zymase.trace.journal import Cell, Shared
 
 
 class ResultCell(Cell):
@@ -22,7 +20,7 @@ class Crossing:
     def __init__(self, site: Site, remedies: tuple[Remedy, ...], *, elastic: bool) -> None:
         self.join = Join(site, now(), remedies, elastic)
         self.forms: dict[Cell, Form] = {}
-        self._shared: set[tuple[Form, Form | Base]] = set()
+        self._shared: set[tuple[Form, Form | Shared]] = set()
 
     def outer(self, cells: Iterable[Cell]) -> list[Cell]:
         """Leave out the cells born after the split, which need no following."""
@@ -69,11 +67,8 @@ class Crossing:
         join, rest = self.join, iter(values)
         join.built = {}
         for cell, form in self.forms.items():
-            content = form.build(rest, join)
-            if isinstance(content, Poison) and isinstance(cell, ContainerCell):
-                trace().retry(content.site, content.remedies, refusal(content.reason))
-            store(cell, content)
+            store(cell, form.build(rest, join))
         for form, other in self._shared:
-            double = other if isinstance(other, Base) else join.built.get(other)
+            double = other if isinstance(other, Shared) else join.built.get(other)
             if form in join.built and double:
                 join.built[form].may_be([double], join.site)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,15 +10,16 @@ import numpy as np
 
 from zymase.ir import build
 from zymase.ir.core import BOOL, Type, Value, constant
-from zymase.trace import containers
-from zymase.trace.containers import Contents, kind_of
+from zymase.trace import containers, host
+from zymase.trace.choices import Choice
+from zymase.trace.containers import Attributes, Contents, kind_of, owned
 from zymase.trace.context import Poison, Remedy, trace
+from zymase.trace.flow.chosen import Choices, Texts, can_be_chosen
 from zymase.trace.flow.growing import Growing
-from zymase.trace.flow.join import Broken, Form, Join, Maybe
+from zymase.trace.flow.join import Broken, Form, Join, Maybe, describe
 from zymase.trace.flow.numeric_forms import ArrayForm, Number, Sliding, Whole
-from zymase.trace.flow.words import Word, Words
 from zymase.trace.journal import UNBOUND
-from zymase.trace.lists import freeze, plain, rows_of
+from zymase.trace.lists import SEQUENCES, plain, rows_of
 from zymase.trace.operands import is_scalar
 from zymase.trace.values import Array, Traced, Transient
 from zymase.trace.views import run_time_numbers
@@ -36,7 +37,18 @@ def widen(form: Form | None, value: Any, join: Join) -> Form:
     absent = value.absent if isinstance(value, Maybe) else value
     if (absent is None or absent is UNBOUND) and not (isinstance(form, Optional) and form.absent in (absent, UNBOUND)):
         form = _optional(form, absent, join)
+    if isinstance(form, Choices) and not can_be_chosen(value, join):
+        return _beyond_choices(form, value, join)
     return form.widen(value, join)
+
+
+def _beyond_choices(form: Choices, value: Any, join: Join) -> Form:
+    """Cover a value that cannot be an option, with a form that copies."""
+    first, *others = (option for _, option in form.options)
+    wider = _copying(first, join)
+    for each in (*others, value):
+        wider = wider.widen(each, join)
+    return wider
 
 
 def _unbound(join: Join) -> Form:
@@ -71,7 +83,9 @@ def form_of(value: Any, join: Join) -> Form:
         is_old = value.base.born < join.opened and all(map(join.sees, run_time_numbers(value.steps)))
     elif isinstance(value, Traced):
         is_old = value.read().serial < join.opened
-    elif cell := trace().objects.get(id(value)):
+    elif isinstance(value, Choice):
+        is_old = join.sees(value.code)
+    elif cell := owned(value):
         is_old = cell.born < join.opened
     else:
         is_old = not (kind_of(type(value)) or isinstance(value, Maybe | Poison)) and not _is_new(value, join)
@@ -95,23 +109,36 @@ def _open(value: Any, join: Join) -> Form:
     if isinstance(value, Maybe) or value is None or value is UNBOUND:
         absent = value.absent if isinstance(value, Maybe) else value
         return Optional(absent, None).widen(value, join) if absent is None or join.keeps_unbound else _unbound(join)
+    return Choices().widen(value, join) if can_be_chosen(value, join) else _copying(value, join)
+
+
+def _copying(value: Any, join: Join) -> Form:
     if is_scalar(value):
         return Number.of(value)
     if isinstance(value, Array):
         return Sliding.of(value, join) or ArrayForm.of(value, join)
-    if isinstance(value, Word) or (type(value) is str and join.elastic):
-        return Words().widen(value, join)
+    if host.is_text(value) and join.elastic:
+        return Texts()
     if isinstance(value, Contents):
-        if value.keys is None and rows_of(list(value.items)):
-            return Growing().widen(value, join)
-        return Items(value.keys, tuple(form_of(item, join) for item in value.items))
-    if kind := kind_of(value.__class__):
-        freeze(value, join.site)
+        if rows_of(list(value.sequence() or ())):
+            return Growing(value).widen(value, join)
+        return Items(value, tuple(form_of(item, join) for item in value.items))
+    if kind_of(value.__class__):
         try:
-            return Container(value.__class__, _open(kind.open(value), join))
+            return Container(value.__class__, _open(_contents(value), join), _frozen(value))
         except RecursionError:
             return join.broken("refers to itself, and is replaced in a loop or a branch")
-    return join.broken(f"holds a {value.__class__.__name__} that depends on the data; only numbers and arrays can")
+    what = "a string" if host.is_text(value) else describe(value)
+    return join.broken(f"holds {what} that depends on the data; branch where it is used")
+
+
+def _contents(container: Any) -> Contents | Poison:
+    return cell.get() if (cell := owned(container)) else containers.contents_of(container)
+
+
+def _frozen(container: Any) -> Poison | None:
+    cell = owned(container)
+    return next((each.frozen for each in cell.with_doubles() if each.frozen), None) if cell else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,62 +156,86 @@ class Same(Form):
 
 @dataclass(frozen=True, eq=False)
 class Items(Form):
-    """The contents of a container."""
+    """The contents of a container, with the keys of those that they are `like`."""
 
-    keys: tuple[Any, ...] | None
+    like: Contents
     forms: tuple[Form, ...]
 
     def widen(self, value: Any, join: Join) -> Form:
-        keys, items = value
-        if keys == self.keys and len(items) == len(self.forms) and not rows_of(list(items)):
-            forms = tuple(widen(form, item, join) for form, item in zip(self.forms, items, strict=True))
-            return self if containers.same_items(forms, self.forms) else Items(keys, forms)
-        if keys is not None:
-            return join.broken("has entries that depend on the data; create them all beforehand")
-        return Growing().widen(value, join)
+        sequence = value.sequence()
+        if isinstance(value, Attributes) and value.keys != self.like.keys:
+            return self._widen_attributes(value, join)
+        if value.keys == self.like.keys and len(value.items) == len(self.forms) and not rows_of(list(sequence or ())):
+            return self._with(self.like, self.forms, value.items, join)
+        return Growing(self.like).widen(value, join)
+
+    def _with(self, like: Contents, forms: Sequence[Form], items: Sequence[Any], join: Join) -> Form:
+        wider = tuple(widen(form, item, join) for form, item in zip(forms, items, strict=True))
+        return self if containers.same_items(wider, self.forms) else Items(like, wider)
+
+    def _widen_attributes(self, value: Attributes, join: Join) -> Form:
+        """An attribute that some paths do not set crosses as a variable that may have no value does."""
+        if not trace().uses(join.site, Remedy.KEEP_UNBOUND):
+            remedies = (*join.remedies[:-1], Remedy.KEEP_UNBOUND, *join.remedies[-1:])
+            return Broken(Poison(f"{join.subject} has attributes that depend on the data", join.site, remedies))
+        forms = dict(zip(self.like.keys or (), self.forms, strict=True))
+        forms |= {key: Same(UNBOUND) for key in value.keys or () if key not in forms}
+        like = Attributes(tuple(forms), ())
+        return self._with(like, tuple(forms.values()), _items_like(like, value), join)
 
     def types(self) -> list[Type]:
         return [type for form in self.forms for type in form.types()]
 
     def flatten(self, value: Any, join: Join) -> list[Value]:
-        return [x for form, item in zip(self.forms, value.items, strict=True) for x in form.flatten(plain(item), join)]
+        pairs = zip(self.forms, _items_like(self.like, value), strict=True)
+        return [x for form, item in pairs for x in form.flatten(plain(item), join)]
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
-        return Contents(self.keys, tuple(form.build(values, join) for form in self.forms))
+        return self.like._replace(items=tuple(form.build(values, join) for form in self.forms))
+
+
+def _items_like(like: Contents, contents: Contents) -> Sequence[Any]:
+    if contents.keys == like.keys:
+        return contents.items
+    entries = dict(zip(contents.keys or (), contents.items, strict=True))
+    return [entries.get(key, UNBOUND) for key in like.keys or ()]
 
 
 @dataclass(frozen=True, eq=False)
 class Container(Form):
-    """Different containers of one class. A new one stands for them all."""
+    """Different containers of one class. A new one stands for them all, and is `frozen` if any of them is."""
 
     cls: type
     contents: Form
+    frozen: Poison | None
 
     def widen(self, value: Any, join: Join) -> Form:
-        kind = kind_of(self.cls)
-        if type(value) is not self.cls or kind is None:
+        if type(value) is not self.cls:
             return join.mismatch(f"a {self.cls.__name__}", value)
-        freeze(value, join.site)
-        contents = self.contents.widen(kind.open(value), join)
-        if isinstance(contents, Growing) and self.cls is not list:
+        given = _contents(value)
+        contents = Broken(given) if isinstance(given, Poison) else self.contents.widen(given, join)
+        if isinstance(contents, Growing) and self.cls not in SEQUENCES:
             return join.broken("has a length that depends on the data")
         if isinstance(contents, Broken):
             return contents
-        return self if contents is self.contents else Container(self.cls, contents)
+        frozen = self.frozen or _frozen(value)
+        return self if contents is self.contents and frozen is self.frozen else Container(self.cls, contents, frozen)
 
     def types(self) -> list[Type]:
         return self.contents.types()
 
     def flatten(self, value: Any, join: Join) -> list[Value]:
-        kind = kind_of(self.cls)
-        assert kind
-        return self.contents.flatten(kind.open(value), join)
+        if cell := owned(value):
+            join.arrived[self] = cell
+        return self.contents.flatten(containers.contents_of(value), join)
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
         contents = self.contents.build(values, join)
         if isinstance(contents, Poison):
             return contents
-        return freeze(containers.adopt(containers.rebuild(self.cls, contents)), join.site)
+        if cell := owned(container := containers.adopt(containers.rebuild(self.cls, contents))):
+            join.built[self], cell.frozen, cell.copied_at = cell, self.frozen, join.site
+        return container
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from zymase.ir.core import Extent, Type, Value
+from zymase.trace.choices import Choice
 from zymase.trace.context import Poison, Remedy, Site
+from zymase.trace.journal import Shared
 from zymase.trace.operands import is_scalar
-from zymase.trace.values import Array, Base
+from zymase.trace.values import Array
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class Maybe:
 class Join:
     """A join that opened at the time `opened`. `remedies` are for values that cannot cross it.
 
-    Different constant shapes or strings may meet only if the join is `elastic`, since more can be done with
-    them if the paths are traced apart.
+    Different constant shapes, or strings made at run time, may meet only if the join is `elastic`, since more can be
+    done with them if the paths are traced apart.
     """
 
     site: Site
@@ -39,9 +41,9 @@ class Join:
     elastic: bool
     subject: str = ""
     keeps_unbound: bool = False
-    # For each form that holds arrays, the base that it has built, and the base that has arrived by this path.
-    built: dict[Form, Base] = field(default_factory=dict)
-    arrived: dict[Form, Base] = field(default_factory=dict)
+    # For each form of arrays or containers, the cell that it has built, and the one that has arrived by this path.
+    built: dict[Form, Shared] = field(default_factory=dict)
+    arrived: dict[Form, Shared] = field(default_factory=dict)
 
     def broken(self, problem: str) -> Broken:
         return Broken(Poison(f"{self.subject} {problem}", self.site, self.remedies))
@@ -58,6 +60,8 @@ def describe(value: Any) -> str:
     if isinstance(value, Type | Array):
         shape = value.shape if isinstance(value, Type) else value.extents
         return f"a {value.dtype} array of shape ({', '.join(str(n) if isinstance(n, int) else '?' for n in shape)})"
+    if isinstance(value, Choice):
+        return describe(value.options[0][1])
     return "a number" if is_scalar(value) else f"a {type(value).__name__}"
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
+from zymase.errors import located
 from zymase.ir import build, ops
 from zymase.ir.core import BOOL, INDEX, Block, Constant, Counter, Extent, Type, Value, as_value
 from zymase.ir.remarks import Topic, remark
@@ -33,7 +34,7 @@ def loop(site: Site, limit: Extent, body: Body, go: Any = True) -> None:
     active = trace()
     if go is False or active.builder.ranges.at_most(limit, 0):
         return
-    if active.uses(site, Remedy.STATIC):
+    if active.uses(site, Remedy.STATIC) and not active.uses(site, Remedy.ROLL):
         _unroll_counts(site, limit, body, go)
     elif limit == 1 or active.uses(site, Remedy.PEEL):
 
@@ -52,19 +53,19 @@ def loop(site: Site, limit: Extent, body: Body, go: Any = True) -> None:
         _Rolled(site, limit, body).emit(go)
 
 
-def _cannot_unroll(problem: str) -> Exception:
-    cause = trace().hints.first_refusal
-    if cause is None:
-        return refusal(f"this loop cannot stay a loop, and {problem}")
-    error = Refusal(f"{cause.args[0]} (and the loop cannot be unrolled: {problem})")
-    error.position = cause.position
-    return error
+def _cannot_unroll(site: Site, problem: str) -> NoReturn:
+    """Start again with the loop rolled, as what asked to unroll it may have a slower way."""
+    hints, error = trace().hints, refusal(f"this loop cannot stay a loop, and {problem}")
+    if cause := hints.first_refusal:
+        error = located(Refusal(f"{cause.args[0]} (and the loop cannot be unrolled: {problem})"), cause.position)
+    hints.cannot_unroll = error
+    trace().retry(site, (Remedy.ROLL,), error)
 
 
 def _unroll_counts(site: Site, limit: Extent, body: Body, go: Any) -> None:
     def known(value: Value) -> Any:
         if dependence(value).on_data:
-            raise _cannot_unroll("the number of its iterations depends on the data")
+            _cannot_unroll(site, "the number of its iterations depends on the data")
         return concrete(value, "the length of this loop", trace().hints.first_refusal).item()
 
     def decided(more: Any) -> bool:
@@ -77,7 +78,7 @@ def _unroll_counts(site: Site, limit: Extent, body: Body, go: Any) -> None:
     elif (trips := known(as_value(limit))) <= MOST_UNROLLED:
         unroll(site, range(trips), body, reason)
     else:
-        raise _cannot_unroll(f"it has more than {MOST_UNROLLED} iterations")
+        _cannot_unroll(site, f"it has more than {MOST_UNROLLED} iterations")
 
 
 def unroll(site: Site, items: Iterable[Any], body: Body, reason: str = "it runs over a Python container") -> None:
@@ -86,7 +87,7 @@ def unroll(site: Site, items: Iterable[Any], body: Body, reason: str = "it runs 
     go = Cell("the loop's condition", True)
     for count, item in enumerate(items):
         if count == MOST_UNROLLED:
-            raise _cannot_unroll(f"it has more than {MOST_UNROLLED} iterations")
+            _cannot_unroll(site, f"it has more than {MOST_UNROLLED} iterations")
         branch((site, "goes on"), go.get(), lambda: store(go, body(item)))  # noqa: B023
         if go.get() is False:
             break
@@ -103,7 +104,8 @@ class _Attempt:
 class _Rolled:
     def __init__(self, site: Site, limit: Extent, body: Body) -> None:
         self.site, self.limit, self.body = site, as_value(limit), body
-        elastic = trace().uses(site, Remedy.PEEL) and not (isinstance(limit, int) and limit <= _FEW_TRIPS)
+        is_short = isinstance(limit, int) and limit <= _FEW_TRIPS and not trace().uses(site, Remedy.ROLL)
+        elastic = trace().uses(site, Remedy.PEEL) and not is_short
         self.crossing = Crossing(site, (Remedy.PEEL, Remedy.STATIC), elastic=elastic)
 
     def emit(self, go: Any) -> None:
@@ -125,7 +127,7 @@ class _Rolled:
         else:
             crossing.rebuild(self._emit_while(attempt.block, initial, value_of(go), value_of(attempt.go)))
         # The variables that held swapped arrays may not outlive this loop by long.
-        origins = {origin for base in crossing.join.built.values() for origin in base.origins}
+        origins = {origin for base in crossing.join.built.values() if isinstance(base, Base) for origin in base.origins}
         for cell in crossing.forms:
             if isinstance(cell, Base) and cell in origins:
                 cell.recover()

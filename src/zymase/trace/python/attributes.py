@@ -11,19 +11,22 @@ import operator
 import sys
 import types
 from collections.abc import MappingView, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from zymase.ir import build
 from zymase.trace import host, operands
-from zymase.trace.containers import adopt, cell_of, changing, kind_of, namespace_of
-from zymase.trace.context import Poison, refuse, store, trace
+from zymase.trace.choices import Choice
+from zymase.trace.containers import adopt, cell_of, changing, kind_of, namespace_of, owned
+from zymase.trace.context import Poison, Refusal, here, refuse, require, store, trace
+from zymase.trace.flow.branches import choose, split
+from zymase.trace.flow.join import Maybe
 from zymase.trace.immutable import IMMUTABLE_TYPES, is_immutable, is_steady, package_of
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.lists import GrowingList, plain
 from zymase.trace.python import calls, displays, pure
-from zymase.trace.python.optional import storable
+from zymase.trace.python.optional import on_each_option, storable, usable
 from zymase.trace.roots import Attribute, Global, Member
 from zymase.trace.table import dispatch
 from zymase.trace.values import Array, Traced, Transient, scalar
@@ -59,18 +62,60 @@ def _missing(owner: object, name: str) -> AttributeError:
     return AttributeError(f"{what} has no attribute '{name}'")
 
 
-def get_attribute(owner: Any, name: str) -> Any:
-    value = _find(owner, name)
-    if value is UNBOUND:
-        raise _missing(owner, name)
+def get_attribute(owner: Any, name: str, default: Any = UNBOUND) -> Any:
+    """Do what `getattr` does."""
+    if isinstance(owner, Choice):
+        if owner.is_text and hasattr(str, name):
+            return calls.Native(functools.partial(calls.call, getattr(str, name), owner))
+        return split(owner, lambda option: get_attribute(usable(option), name, default))
+    if owned(owner) and _may_be_unset(field := namespace_of(owner).get(name)):
+        return _if_set(owner, name, field, default)
+    try:
+        if (value := _find(owner, name)) is UNBOUND:
+            raise _missing(owner, name)
+    except AttributeError:
+        if default is UNBOUND:
+            raise
+        return default
     return value
+
+
+def _if_set(owner: Any, name: str, field: Any, default: Any) -> Any:
+    """Look up an attribute that an object has in some runs only."""
+
+    def if_set() -> Any:
+        return _if_set(owner, name, inner, default) if _may_be_unset(inner := field.value) else inner
+
+    def otherwise() -> Any:
+        if special(owner, "getattr") or special(owner, "getattribute"):
+            refuse(f"whether .{name} is set depends on the data; set it beforehand")
+        if (member := _member(type(owner).__mro__, name)) is not UNBOUND:
+            return _bound(member, owner, type(owner))
+        if default is UNBOUND:
+            raise _missing(owner, name)
+        return default
+
+    return choose(here("attribute"), scalar(field.present, python=True), if_set, otherwise)
+
+
+def has_attribute(owner: Any, name: str) -> Any:
+    field, is_set = namespace_of(owner).get(name) if owned(owner) else None, True
+    if not _may_be_unset(field) or special(owner, "getattr"):
+        return get_attribute(owner, name, missing := object()) is not missing
+    while _may_be_unset(field):
+        is_set, field = is_set & scalar(field.present, python=True), field.value
+    return _member(type(owner).__mro__, name) is not UNBOUND or is_set
+
+
+def _may_be_unset(field: Any) -> TypeGuard[Maybe]:
+    return isinstance(field, Maybe) and field.absent is UNBOUND
 
 
 def _find(owner: Any, name: str) -> Any:
     if isinstance(owner, Traced):
         return _of_traced(owner, name)
     if isinstance(owner, GrowingList):
-        return _bound(getattr(list, name), owner.list, list)
+        return _bound(getattr(type(owner.list), name), owner.list, type(owner.list))
     cls = owner.cls if isinstance(owner, host.Live | host.Kept) else type(owner)
     if displays.is_display(cls) or (name == "write" and isinstance(owner, type) and displays.is_bar(cls := owner)):
         return displays.method(owner, cls, name)
@@ -172,6 +217,9 @@ def get_field(owner: Any, name: str, /) -> Any:
     """Do what `object.__getattribute__` does."""
     cls, namespace = type(owner), namespace_of(owner)
     if name == "__dict__" and cls.__dictoffset__:
+        for field in namespace.values():
+            if _may_be_unset(field):
+                require(field.present, Refusal, "which attributes this object has depends on the data; set them all")
         copy = adopt(dict(namespace))
         cell_of(copy).frozen = Poison("compiled code cannot change an object through its __dict__; use setattr")
         return copy
@@ -196,6 +244,7 @@ def _of_opaque(owner: Any, name: str) -> Any:
     return trace().capture(Attribute(owner, name)).get()
 
 
+@on_each_option(1)
 def set_attribute(owner: Any, name: str, value: Any, /) -> None:
     if isinstance(owner, Traced):
         if name not in ("real", "imag"):
@@ -236,6 +285,7 @@ def _place_outside(owner: Any, name: str, member: Any) -> Cell:
     return trace().capture(Attribute(owner, name))
 
 
+@on_each_option(1)
 def delete_attribute(owner: Any, name: str, /) -> None:
     if special(owner, "delattr") or isinstance(inspect.getattr_static(type(owner), name, None), property):
         refuse("compiled code can delete only plain attributes; set it to None instead")

@@ -11,8 +11,10 @@ from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
 from zymase.trace import table
+from zymase.trace.choices import Choice
 from zymase.trace.containers import adopt, kind_of, map_leaves
 from zymase.trace.context import Refusal, refuse, trace
+from zymase.trace.flow.branches import split
 from zymase.trace.immutable import is_immutable, is_numba_function, is_steady
 from zymase.trace.python import attributes, classes, methods, numpy_arguments, objects, pure, sourceless
 from zymase.trace.python.closures import Closure
@@ -70,12 +72,16 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The arguments need only be storable. They are made usable for a callee that is not interpreted."""
     if isinstance(function, Closure):
         return function(*args, **kwargs)
+    if isinstance(function, Choice):
+        return split(function, lambda option: call(option, *args, **kwargs))
     if isinstance(function, Traceable):
         return function.traced(*args, **kwargs)
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *args, **function.keywords | kwargs)
     if isinstance(function, types.MethodType):
         return call(function.__func__, function.__self__, *args, **kwargs)
+    if (place := _choice_to_split(function, args, kwargs)) is not None:
+        return _call_on_options(function, args, kwargs, place)
     if isinstance(function, TracedMethod):
         return adopt(_natively(function, *numpy_arguments.prepared(args, kwargs)))
     if function is operator.getitem or function is operator.setitem:
@@ -86,6 +92,23 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if pure.is_pure(function):
         return _call_pure(function, args, kwargs)
     return _call_by_type(function, args, kwargs)
+
+
+def _choice_to_split(function: Any, args: Args, kwargs: Keywords) -> Any:
+    """Return the position or the name of an argument that is a choice, if the callee could not take it as it is."""
+    places: list[Any] = [place for place, x in (*enumerate(args), *kwargs.items()) if isinstance(x, Choice)]
+    if not places or (isinstance(function, type) and kind_of(function) and not _in_table(function)):
+        return None
+    if _in_table(function):
+        return places[0] if places[0] == 0 or table.FUNCTIONS[function] not in _TAKE_OPTIONAL else None
+    is_interpreted = isinstance(function, types.FunctionType) or attributes.special(function, "call")
+    return None if is_interpreted else places[0]
+
+
+def _call_on_options(function: Any, args: Args, kwargs: Keywords, place: int | str) -> Any:
+    if isinstance(place, str):
+        return split(kwargs[place], lambda option: call(function, *args, **kwargs | {place: option}))
+    return split(args[place], lambda option: call(function, *args[:place], option, *args[place + 1 :], **kwargs))
 
 
 def _natively(function: Any, args: Args, kwargs: Keywords) -> Any:

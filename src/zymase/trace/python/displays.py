@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from zymase.trace import host
-from zymase.trace.context import refuse, trace
+from zymase.trace.context import here, refuse
 from zymase.trace.flow.loops import Body
 from zymase.trace.immutable import package_of
 from zymase.trace.python import calls
@@ -63,7 +63,7 @@ class Bar(host.Kept):
                 host.call(_advance, (self, goes_on), {})
                 return goes_on
 
-            for_each(trace().site(("bar", trace().builder.position)), self.iterable, step)
+            for_each(here("bar"), self.iterable, step)
             host.call(operator.methodcaller("close"), (self,), {})
 
         return OneShot(run)

@@ -16,9 +16,12 @@ import numpy as np
 from zymase.ir import build
 from zymase.ir.core import Extent, as_extent
 from zymase.trace import containers
-from zymase.trace.context import Poison, Site, refuse, store, trace
+from zymase.trace.choices import Choice
+from zymase.trace.context import Poison, Remedy, Site, here, refuse, store, trace
 from zymase.trace.flow import loops
-from zymase.trace.flow.growing import appended
+from zymase.trace.flow.branches import split
+from zymase.trace.flow.rows import appended, common_kind, kind_of_item, table_of
+from zymase.trace.items import Coded, Item, Record
 from zymase.trace.journal import Cell
 from zymase.trace.lists import GrowingList, Rows, plain, rows_of
 from zymase.trace.python.optional import storable, usable
@@ -30,6 +33,10 @@ Producer: TypeAlias = Callable[[loops.Body], None]
 
 OWN_ITERATOR = (object, "__iter__")
 """The table's key for the way to ask any other object for its iterator."""
+
+# A loop over a longer list stays a loop. Items that can change must then be copies, which may take another attempt.
+_LONGEST_UNROLLED_LIST, _LONGEST_UNROLLED_LIST_OF_MUTABLES = 32, 100
+_LARGEST_COPIED_ITEM = 1024
 
 _COLLECTIONS = (str, bytes, tuple, frozenset, list, dict, set, collections.deque, MappingView)
 
@@ -61,7 +68,7 @@ class Counted(Transient):
 
     def __iter__(self) -> Iterator[Any]:
         count = len(self)
-        if self.rolled and count > loops.MOST_UNROLLED:
+        if self.rolled and not self.checks and count > loops.MOST_UNROLLED:
             refuse(f"taking {count} items one by one would unroll too much; use a for loop or an array operation")
         return map(self.item, range(count))
 
@@ -90,9 +97,11 @@ class OneShot(Transient):
         return iter(items_of(self))
 
 
-def source_of(iterable: Any) -> Counted | Producer:
+def source_of(iterable: Any, *, may_roll: bool = True) -> Counted | Producer:
     """Start to iterate, and take no item yet."""
     iterable = usable(iterable)
+    if isinstance(iterable, Choice):
+        return source_of(iterable.known())
     if isinstance(iterable, OneShot):
         return iterable.take_rest()
     if isinstance(iterable, Counted):
@@ -108,63 +117,103 @@ def source_of(iterable: Any) -> Counted | Producer:
     if isinstance(iterable, Iterator) and not containers.kind_of(type(iterable)):
         refuse("compiled code cannot take items from an iterator that was made outside it; pass a list")
     if isinstance(iterable, enum.EnumType):
-        return _over_collection(tuple(iterable))
+        return _over_collection(tuple(iterable), may_roll=False)
     if isinstance(iterable, _COLLECTIONS) and not inspect.isfunction(inspect.getattr_static(iterable, "__iter__")):
-        return _over_collection(iterable)
+        return _over_collection(iterable, may_roll=may_roll)
     iterator: OneShot = dispatch(OWN_ITERATOR, iterable)
     return iterator.take_rest()
 
 
 def _over_rows(items: list[Any], rows: Rows) -> Counted:
     def check() -> None:
-        if rows_of(items) is not rows:
+        if rows_of(storable(items)) is not rows:
             rows.cannot("be changed while a loop runs over it").refuse()
 
     return Counted(rows.length, rows.item, checks=(check,))
 
 
-def _over_collection(collection: Any) -> Counted:
+def _is_mutable(kind: Item) -> bool:
+    if isinstance(kind, Record):
+        return not issubclass(kind.cls, tuple) or any(map(_is_mutable, kind.parts))
+    return bool(kind.row.shape)
+
+
+def _outline(kind: Item | None) -> object:
+    """Describe a kind of item, but for which options it has."""
+    if isinstance(kind, Record):
+        return kind.cls, kind.keys, tuple(map(_outline, kind.parts))
+    return Coded if isinstance(kind, Coded) else kind
+
+
+def long_table(items: Any, site: Site) -> Rows | None:
+    """Copy a long sequence of like items into rows, so that a loop which reads them need not be unrolled."""
+    if len(items) <= _LONGEST_UNROLLED_LIST or trace().uses(site, Remedy.STATIC):
+        return None
+    first = kind_of_item(next(iter(items)))
+    if first is None or not 0 < (first.row.static_size or 0) <= _LARGEST_COPIED_ITEM:
+        return None
+    if _is_mutable(first) and len(items) <= _LONGEST_UNROLLED_LIST_OF_MUTABLES:
+        return None
+    kinds = set(map(kind_of_item, items))
+    if len(set(map(_outline, kinds))) > 1 or not (kind := common_kind(*kinds)):
+        return None
+    trace().shortcuts.add(site)
+    return table_of(list(items), kind, site)
+
+
+def _over_collection(collection: Any, *, may_roll: bool) -> Counted:
     """Each item is read only when its turn comes, as the loop may have replaced it by then."""
-    length = len(collection)
+    length, site = len(collection), here("table")
+    table = long_table(collection, site) if may_roll and type(collection) in (list, tuple) else None
+    copied = tuple(collection) if table else ()
 
     def check() -> None:
-        if rows := rows_of(collection):
+        if rows := rows_of(storable(collection)):
             rows.cannot("be changed while a loop runs over it").refuse()
         if len(collection) != length:
             refuse("this container changes its length while a loop runs over it; loop over a copy")
 
-    def item(place: int) -> Any:
+    def item(place: Any) -> Any:
         check()
+        if table and not isinstance(place, int):
+            if not containers.same_items(copied, collection):
+                table.cannot("be changed while a loop runs over it").refuse()
+            return table.item(place)
         is_indexed = type(collection) in (list, tuple)
         return collection[place] if is_indexed else next(itertools.islice(collection, place, None))
 
-    return Counted(length, item, rolled=False, checks=(check,))
+    return Counted(length, item, rolled=bool(table), checks=(check,))
 
 
-def counted(iterable: Any) -> Counted:
+def counted(iterable: Any, *, may_roll: bool = True) -> Counted:
     """See an iterable as a sequence. A generator is run to its end first."""
-    source = source_of(iterable)
-    return source if isinstance(source, Counted) else counted(collect(None, OneShot(source)))
+    source = source_of(iterable, may_roll=may_roll)
+    return source if isinstance(source, Counted) else counted(collect(None, OneShot(source)), may_roll=may_roll)
 
 
 def items_of(iterable: Any) -> list[Any]:
     """Return the items one by one, which needs their number."""
-    return list(iterable if isinstance(iterable, range) else iter(counted(iterable)))
+    if isinstance(iterable, Choice):
+        iterable = split(iterable, lambda option: plain(collect(None, option)))
+    return list(iterable if isinstance(iterable, range) else iter(counted(iterable, may_roll=False)))
 
 
 def for_each(site: Site, iterable: Any, body: loops.Body) -> None:
     """Run `body` on each item, for as long as it returns true."""
-    if isinstance(iterable, list | tuple) and len(iterable) > loops.MOST_UNROLLED:
-        refuse(f"a loop over a list is unrolled, and {len(iterable)} items are too many; make it an array")
-    if type(iterable) is list and not rows_of(iterable):
-        loops.unroll(site, _live_items(iterable), body)
+    if isinstance(iterable, Choice):
+        split(iterable, lambda option: for_each(site, option, body))
         return
     source = source_of(iterable)
     if not isinstance(source, Counted):
         source(body)
         return
     if source.rolled:
-        loops.loop(site, source.length, lambda count: body(source.item(as_extent(count))))
+        loops.loop(site or here("items"), source.length, lambda count: body(source.item(as_extent(count))))
+    elif len(source) > loops.MOST_UNROLLED:
+        refuse(f"a loop over {len(source)} items that are not alike would unroll too much; make them an array")
+    elif type(iterable) is list:
+        loops.unroll(site, _live_items(iterable), body)
+        return
     else:
         loops.unroll(site, range(len(source)), lambda count: body(source.item(count)))
     source.check()
@@ -180,30 +229,36 @@ def for_all(site: Site, iterable: Any, action: Callable[[Any], object]) -> None:
 
 def _live_items(items: list[Any]) -> Iterator[Any]:
     """Yield the items of a list that the loop over it may add to."""
-    place = 0
-    while place < len(items):
-        if rows := rows_of(items):
+    for place in itertools.count():
+        if rows := rows_of(storable(items)):
             rows.cannot("be changed while a loop runs over it").refuse()
+        if place >= len(items):
+            return
         yield items[place]
-        place += 1
 
 
-def append(items: list[Any], item: Any) -> None:
+def append(items: Any, item: Any) -> None:
+    """Add to the end of a list or a deque."""
     with containers.changing(items):
-        if rows := rows_of(items):
-            items[0] = appended(rows, usable(item))
-        else:
+        if not (rows := rows_of(items)):
             items.append(storable(item))
+            return
+        items[0] = rows = appended(rows, usable(item))
+        if limit := getattr(items, "maxlen", None):
+            items[0] = rows.holding(rows.stored()[-limit:].read())
 
 
-def extend(site: Site, items: list[Any], iterable: Any) -> None:
+def extend(site: Site, items: Any, iterable: Any) -> None:
     """Do what `list.extend` does, and keep loops as loops."""
-    site = site or trace().site(trace().builder.position)
     if type(iterable) in (list, tuple) and not rows_of(iterable):
-        for item in tuple(iterable):
-            append(items, item)
+        if rows_of(items):
+            for item in tuple(iterable):
+                append(items, item)
+        else:
+            with containers.changing(items):
+                items.extend(list(map(storable, iterable)))
     else:
-        for_all(site, iterable, lambda item: append(items, item))
+        for_all(site or here("extend"), iterable, lambda item: append(items, item))
 
 
 def collect(site: Site, *iterables: Any) -> Any:

@@ -21,10 +21,10 @@ from zymase.trace.roots import Attribute
 
 # The methods of built-in containers that leave them as they are, and those whose last argument becomes an item.
 _READERS = {
-    *("get", "keys", "values", "items", "copy", "count", "index", "__len__", "__iter__", "__contains__", "__getitem__"),
+    *("get", "keys", "values", "items", "copy", "__len__", "__iter__", "__contains__", "__getitem__"),
     *("union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint"),
 }
-_STORERS = frozenset(("append", "appendleft", "insert", "setdefault", "get", "pop", "__setitem__"))
+_STORERS = frozenset(("insert", "setdefault", "get", "pop", "__setitem__"))
 
 
 def call_bound(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -42,8 +42,6 @@ def call_bound(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 def call_unbound(method: Any, receiver: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if isinstance(receiver, GrowingList):
         receiver.list[0].cannot(f"be used with .{method.__name__}()").refuse()
-    if method.__name__ in ("count", "index", "remove"):
-        objects.comparable((receiver, args))
     if isinstance(receiver, str):
         args = tuple(items_of(x) if isinstance(x, OneShot) else x for x in args)
         return host.string_method(method, receiver, *args, **kwargs)
@@ -55,6 +53,8 @@ def call_unbound(method: Any, receiver: Any, args: tuple[Any, ...], kwargs: dict
         calls.unknown(method)
     name = method.__name__
     args = tuple(map(storable if name in _STORERS else usable, args))
+    if name == "get" and isinstance(receiver, dict):
+        return objects.with_key(receiver, args[0], lambda key: method(receiver, key, *args[1:]))
     if args and isinstance(receiver, dict | set):
         args = (objects.hashable(args[0]), *args[1:])
     kwargs = {key: storable(value) for key, value in kwargs.items()}

@@ -8,6 +8,7 @@ from typing import Any
 from zymase.trace import host
 from zymase.trace.containers import same_items
 from zymase.trace.immutable import is_steady
+from zymase.trace.lists import plain, rows_of
 from zymase.trace.python import attributes, calls, objects
 from zymase.trace.python.optional import usable
 
@@ -24,10 +25,10 @@ def _as_option(x: Any) -> Any:
 
 def _as_nested_lists(x: Any) -> Any:
     """Take the items of any other sequence, which NumPy would do by running its methods out of the tracer's sight."""
-    if type(x) is collections.deque:
+    if type(x) is collections.deque and not rows_of(x):
         return list(x)
     if type(x) in (list, tuple):
-        items = type(x)(map(_as_nested_lists, x))
+        items = type(x)(_as_nested_lists(plain(usable(item))) for item in x)
         return x if same_items(items, x) else items
     if is_steady(type(x)) or isinstance(x, dict) or not all(attributes.special(x, name) for name in ("len", "getitem")):
         return _as_option(x)

@@ -3,43 +3,40 @@
 from __future__ import annotations
 
 import collections
-import functools
 import operator
-from collections.abc import MappingView
+from collections.abc import Callable, MappingView
 from typing import Any
 
 import numpy as np
 
 from zymase.ir import build
+from zymase.ir.core import as_value, constant
 from zymase.trace import host, operands
-from zymase.trace.concrete import concrete
-from zymase.trace.containers import changing, kind_of, leaves
-from zymase.trace.context import Poison, refuse, trace
-from zymase.trace.flow import words
-from zymase.trace.flow.branches import choose
+from zymase.trace.choices import Choice
+from zymase.trace.concrete import concrete, dependence
+from zymase.trace.containers import changing, kind_of, leaves, nodes, owned
+from zymase.trace.context import Poison, Raised, Refusal, here, refuse, require, trace
+from zymase.trace.flow.branches import choose, split, switch
 from zymase.trace.flow.join import Maybe
 from zymase.trace.flow.numeric_forms import same_array
 from zymase.trace.immutable import is_immutable
-from zymase.trace.lists import GrowingList, Rows, plain, rows_of
+from zymase.trace.lists import SEQUENCES, GrowingList, Rows, plain
 from zymase.trace.python import attributes, calls, pure, sequences
 from zymase.trace.python.iteration import Counted, collect, extend, items_of
-from zymase.trace.python.optional import usable
+from zymase.trace.python.optional import on_each_option, storable, usable
 from zymase.trace.table import FUNCTIONS, dispatch
 from zymase.trace.values import BINARY_OPERATORS, Array, Scalar, Traced, python_int, scalar
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_MAY_BE_ONE = "are one object depends on the data; keep a flag that says so"
+_MOST_KEYS_TRIED = 256
+_MAKE_TEXT = ("add", "mul", "mod")
 _IN_PLACE = {f"i{name}": name for name in BINARY_OPERATORS}
 
 
-def here(tag: object) -> object:
-    """Name a branch or a loop that the current line needs, though the source does not spell it out."""
-    return trace().site((tag, trace().builder.position))
-
-
+@on_each_option(1, or_none=True)
 def truth(value: Any) -> Any:
     """Return `bool(value)`, as a plain bool or a traced one."""
-    if isinstance(value, Maybe):
-        return choose(here("truth"), scalar(value.present, python=True), lambda: truth(value.value), lambda: False)
     value = usable(value)
     if isinstance(value, host.Text):
         return operate("ne", value, "")
@@ -52,44 +49,47 @@ def negation(condition: Any) -> Any:
     return scalar(build.invert(condition.value), python=True) if isinstance(condition, Scalar) else not condition
 
 
+@on_each_option(2, or_none=True)
 def same_object(left: Any, right: Any) -> Any:
     """Do what `is` does."""
-    for a, b in ((left, right), (right, left)):
-        if isinstance(a, Maybe):
-            sides = (functools.partial(same_object, side, b) for side in (a.value, None))
-            return choose(here(("is", a is left)), scalar(a.present, python=True), *sides)
-        if isinstance(a, Scalar) and a.python and a.dtype.kind == "b" and operands.python_type(b) is bool:
-            return a == b
-    left, right = plain(usable(left)), plain(usable(right))
-    if isinstance(left, Array) and isinstance(right, Array):
-        same = same_array(left, right)
-    elif Scalar in (type(left), type(right)) and operands.python_type(left) is operands.python_type(right) is int:
+    kinds, is_traced = set(map(operands.python_type, (left, right))), Scalar in (type(left), type(right))
+    if is_traced and kinds == {bool}:
+        return left == right
+    if is_traced and kinds == {int}:
         refuse("whether two integers are one object depends on their size; compare them with ==")
-    else:
-        cells = [trace().objects.get(id(x)) for x in (left, right)]
-        is_unsure = left is not right and all(cell and cell.frozen and cell.frozen.site for cell in cells)
-        same = None if is_unsure else left is right
-    if same is None:
-        refuse("whether these two are one object depends on the data; keep a flag that says so")
-    return same
+    left, right = storable(left), storable(right)
+    if isinstance(left, Array) and isinstance(right, Array):
+        if (same := same_array(left, right)) is None:
+            refuse(f"whether these two {_MAY_BE_ONE}")
+        return same
+    a, b = owned(left), owned(right)
+    if a and b and a is not b and type(left) is type(right):
+        site = a.doubles.get(b) or (a.frozen and b.frozen and (a.copied_at or b.copied_at))
+        if site:
+            a.doubt(f"may be the other: whether they {_MAY_BE_ONE}", site).refuse()
+    return left is right
 
 
+@on_each_option(2, or_none=True)
 def equal(left: Any, right: Any, name: str = "eq") -> Any:
     """Do `==` or `!=` on values that may be None in some runs."""
-    for a, b in ((left, right), (right, left)):
-        if isinstance(a, Maybe):
-            sides = (functools.partial(equal, side, b, name) for side in (a.value, None))
-            return choose(here(("equal", a is left)), scalar(a.present, python=True), *sides)
     return operate(name, usable(left), usable(right))
 
 
 def comparable(tree: Any) -> None:
     """Make sure that Python's own `==` cannot take a stand-in deep in a container for a value."""
-    for leaf in leaves(tree):
-        if isinstance(leaf, Rows):
-            leaf.cannot("be compared as part of something else").refuse()
-        if isinstance(leaf, Maybe | Poison):
+    for node in nodes(tree):
+        _check_identity(node)
+        if isinstance(node, Rows):
+            node.cannot("be compared as part of something else").refuse()
+        if isinstance(node, Maybe | Poison):
             refuse("this container holds something that depends on the data; compare its items one by one")
+
+
+def _check_identity(x: object) -> None:
+    """Refuse to let Python tell an object from others by its address, if it is only a copy."""
+    if (cell := owned(x)) and cell.copied_at and _compares_by_identity(x):
+        cell.doubt("is compared or used as a key, but which object it is depends on the data", cell.copied_at).refuse()
 
 
 # Items
@@ -97,14 +97,48 @@ def comparable(tree: Any) -> None:
 
 def hashable(key: Any) -> Any:
     """Make the numbers and the text in a key plain."""
-    if isinstance(key, host.Text):
+    if isinstance(key, host.Text | Choice):
         return key.known()
     if isinstance(key, Scalar):
         data = concrete(key.value, "a key of a dict or a set")
         return data.item() if key.python else data[()]
+    _check_identity(key)
     return tuple(map(hashable, key)) if type(key) is tuple else key
 
 
+class _NoKey:
+    """Stands for any key that a dict lacks."""
+
+    def __repr__(self) -> str:
+        return "a key that depends on the data"
+
+
+NO_KEY = _NoKey()
+
+
+def with_key(entries: Any, key: Any, action: Callable[[Any], Any]) -> Any:
+    """Evaluate `action` on a plain key. One that the data decides is tried against each of the entries."""
+    parts = key if type(key) is tuple else (key,)
+    is_open = any(isinstance(x, Choice) or (isinstance(x, Scalar) and dependence(x.value).on_data) for x in parts)
+    if not (is_open and 0 < len(entries) <= _MOST_KEYS_TRIED):
+        return action(hashable(key))
+    if isinstance(key, Choice):
+        return split(key, lambda option: action(hashable(option)))
+    keys, place = [*entries, NO_KEY], as_value(len(entries))
+    for k, known in enumerate(entries):
+        place = build.select(operands.value_of(truth(equal(key, known))), as_value(k), place)
+    return switch(here("key"), place, range(len(keys)), lambda k: action(keys[k]))
+
+
+def add_key(key: Any) -> Any:
+    """Check a key that is about to get an entry."""
+    if key is NO_KEY:
+        require(constant(False), Refusal, "this key depends on the data, and is new; create the entries beforehand")
+        raise Raised
+    return key
+
+
+@on_each_option(2)
 def get_item(owner: Any, key: Any, /) -> Any:
     if isinstance(owner, Traced):
         return dispatch(operator.getitem, owner, key)
@@ -112,51 +146,56 @@ def get_item(owner: Any, key: Any, /) -> Any:
         return dispatch(indexer, owner, key)
     if method := attributes.special(owner, "getitem"):
         return calls.call(method, owner, key)
-    if isinstance(owner, list | tuple | GrowingList):
+    if isinstance(owner, (*SEQUENCES, tuple, GrowingList)):
         return sequences.get_item(owner, key)
     if isinstance(owner, dict):
         return get_entry(owner, key)
-    if isinstance(owner, collections.deque | Counted):
+    if isinstance(owner, Counted):
         return owner[operator.index(key)]
     return pure.call(operator.getitem, (owner, key), {})
 
 
 def get_entry(entries: dict[Any, Any], key: Any, /) -> Any:
-    key = hashable(key)
-    if dict.__contains__(entries, key):
-        return dict.__getitem__(entries, key)
-    if method := attributes.special(entries, "missing"):
-        return calls.call(method, entries, key)
-    if not (isinstance(entries, collections.defaultdict) and entries.default_factory):
-        raise KeyError(key)
-    value = plain(calls.call(entries.default_factory))
-    set_item(entries, key, value)
-    return value
+    def look_up(key: Any) -> Any:
+        if dict.__contains__(entries, key):
+            return dict.__getitem__(entries, key)
+        if method := attributes.special(entries, "missing"):
+            return calls.call(method, entries, add_key(key))
+        if not (isinstance(entries, collections.defaultdict) and entries.default_factory):
+            raise KeyError(key)
+        set_item(entries, add_key(key), value := plain(calls.call(entries.default_factory)))
+        return value
+
+    return with_key(entries, key, look_up)
 
 
+@on_each_option(2)
 def set_item(owner: Any, key: Any, value: Any, /) -> None:
+    def enter(key: Any) -> None:
+        with changing(owner):
+            owner[add_key(key)] = plain(value)
+
     if isinstance(owner, Traced):
         dispatch(operator.setitem, owner, key, usable(value))
     elif method := attributes.special(owner, "setitem"):
         calls.call(method, owner, key, value)
-    elif isinstance(owner, list | GrowingList):
+    elif isinstance(owner, (*SEQUENCES, GrowingList)):
         sequences.set_item(owner, key, value)
     elif not hasattr(type(owner), "__setitem__"):
         raise TypeError(f"'{type(owner).__name__}' object does not support item assignment")
     else:
-        key = hashable(key)
-        with changing(owner):
-            owner[key] = plain(value)
+        with_key(owner if isinstance(owner, dict) else (), key, enter)
 
 
+@on_each_option(2)
 def delete_item(owner: Any, key: Any, /) -> None:
     if method := attributes.special(owner, "delitem"):
         calls.call(method, owner, key)
-    elif rows := rows_of(owner):
-        rows.cannot("lose items").refuse()
+    elif isinstance(owner, (*SEQUENCES, GrowingList)):
+        sequences.delete_item(owner, key)
     else:
         with changing(owner):
-            del owner[key]
+            del owner[hashable(key)]
 
 
 # Operators
@@ -164,13 +203,17 @@ def delete_item(owner: Any, key: Any, /) -> None:
 
 def operate(name: str, *args: Any) -> Any:
     """Apply the operator that the `operator` module calls `name`."""
+    if _IN_PLACE.get(name, name) in _MAKE_TEXT and isinstance(args[0], Choice) and args[0].is_text:
+        return host.text(getattr(operator, f"__{name}__"), *args)  # In a loop, the options would never settle.
+    return _operate(name, *args)
+
+
+@on_each_option(3)
+def _operate(name: str, *args: Any) -> Any:
     if (result := _by_special_method(name, args)) is not NotImplemented:
         return result
-    function, basic = getattr(operator, f"__{name}__"), _IN_PLACE.get(name, name)
-    if name in _MIRRORED and all(map(words.is_word, args)):
-        return words.compare(name, *args)
-    if basic in ("add", "mul", "mod") and isinstance(args[0], str | host.Text):
-        return host.text(function, *args)
+    if _IN_PLACE.get(name, name) in _MAKE_TEXT and host.is_text(args[0]):
+        return host.text(getattr(operator, f"__{name}__"), *args)
     if name in ("eq", "ne") and any(isinstance(x, host.Text) for x in args) and any(x is None for x in args):
         return name == "ne"
     args = tuple(x.known() if isinstance(x, host.Text) else x for x in args)
@@ -179,7 +222,7 @@ def operate(name: str, *args: Any) -> Any:
         if result is not NotImplemented:
             return result
     if are_numeric(args):
-        return dispatch(function, *args)
+        return dispatch(getattr(operator, f"__{name}__"), *args)
     return _on_mixed(name, args) if any(isinstance(x, Traced) for x in args) else _on_known(name, args)
 
 
@@ -272,6 +315,8 @@ def _on_known(name: str, args: tuple[Any, ...]) -> Any:
         is_followed = is_immutable(x) or kind_of(type(x)) or isinstance(x, GrowingList | MappingView)
         if not is_followed and not (name in ("eq", "ne") and _compares_by_identity(x)):
             refuse(f"compiled code cannot compute with a {type(x).__name__}; pass NumPy arrays and numbers")
+    if name in ("eq", "ne") and all(map(_compares_by_identity, args)):
+        return same_object(*args) if name == "eq" else negation(same_object(*args))
     if name in _MIRRORED:
         comparable(args)
     if name in _IN_PLACE and id(args[0]) in trace().objects and hasattr(args[0], f"__{name}__"):

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from zymase.trace.choices import Choice
 from zymase.trace.concrete import concrete, dependence
 from zymase.trace.containers import adopt, kind_of, leaves, map_leaves, nodes
 from zymase.trace.context import refuse
@@ -73,7 +74,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     def plain_leaf(leaf: Any) -> Any:
         if isinstance(leaf, OneShot | Counted | GrowingList | MappingView):
             return map_leaves(plain_leaf, items_of(leaf))
-        if isinstance(leaf, Text):
+        if isinstance(leaf, Text | Choice):
             return leaf.known()
         if isinstance(leaf, Rows):
             leaf.cannot(f"be passed to {name_of(function)}").refuse()

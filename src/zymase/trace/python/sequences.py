@@ -1,23 +1,24 @@
-"""Lists and tuples under an index that is known only at run time."""
+"""Lists, deques and tuples under an index or a length that is known only at run time."""
 
 from __future__ import annotations
 
 import operator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from zymase.ir import build, ops
-from zymase.ir.core import GROWING, Extent, Type, Value, as_value
-from zymase.ir.ops import Span
+from zymase.ir import build
+from zymase.ir.core import Extent, Type, as_value
 from zymase.trace.concrete import dependence, settled
 from zymase.trace.containers import adopt, cell_of, changing
-from zymase.trace.context import Remedy, Retrace, Site, trace
-from zymase.trace.flow.branches import choose
-from zymase.trace.lists import GrowingList, Rows, plain, rows_of
+from zymase.trace.context import Remedy, Retrace, Site, here, refuse, trace
+from zymase.trace.flow.branches import switch
+from zymase.trace.flow.rows import RULE, as_rows, common_kind, kind_of_item, table_of, with_room_for
+from zymase.trace.items import Field
+from zymase.trace.lists import Rows, plain, rows_of
 from zymase.trace.operands import as_array, dtype_of, index_of, is_scalar, python_type, value_of
-from zymase.trace.python.iteration import items_of
+from zymase.trace.python.iteration import items_of, long_table
+from zymase.trace.python.optional import usable
 from zymase.trace.values import Base, Scalar, Traced, python_int, scalar
 
 _LONGEST_UNROLLED_LOOKUP = 8
@@ -31,8 +32,8 @@ def _is_wide_number(x: Any) -> bool:
     return is_scalar(x) and dtype_of(x) in _WIDE
 
 
-def _is_table(items: Any) -> bool:
-    """Tell whether a sequence holds numbers of one type, so that it can be indexed as an array."""
+def _is_uniform(items: Any) -> bool:
+    """Tell whether a sequence holds numbers of one type."""
     return all(map(is_scalar, items)) and len({(dtype_of(x), python_type(x)) for x in items}) == 1
 
 
@@ -44,24 +45,22 @@ def _varies(key: Any) -> bool:
     return bool(depends.sites or depends.on_data)
 
 
-def _rows(array: Value, site: Site, *, python: bool) -> Rows:
-    row = Type(array.dtype, array.shape[1:])
-    grown = build.emit(ops.APPEND, build.zeros(Type(row.dtype, (GROWING, *row.shape))), array)
-    return Rows(Base(grown), row, array.shape[0], python, site)
+def _is_from_data(key: Any) -> bool:
+    return isinstance(key, Scalar) and dependence(key.value).on_data
 
 
 def repeated(sequence: Any, count: Any) -> Any:
     """Do `sequence * count`. `[0.0] * n` is made as an array if an earlier attempt has indexed it as one."""
-    active, site = trace(), trace().site(("repeat", trace().builder.position))
+    active, site = trace(), here("repeat")
     if rows := rows_of(sequence):
         rows.cannot("be repeated").refuse()
-    if type(sequence) is not list or len(sequence) != 1 or not _is_wide_number(sequence[0]):
-        return adopt(sequence * operator.index(count))
-    if active.uses(site, Remedy.STATIC):
+    is_number = type(sequence) is list and len(sequence) == 1 and _is_wide_number(sequence[0])
+    if not is_number or active.uses(site, Remedy.STATIC):
         return adopt(sequence * operator.index(count))
     if active.uses(site, Remedy.ROLL) or _varies(count):
         array = build.broadcast(value_of(sequence[0]), (build.greatest(settled(index_of(count)), 0),))
-        return adopt([_rows(array, site, python=bool(python_type(sequence[0])))])
+        kind = Field(Type(array.dtype), bool(python_type(sequence[0])))
+        return adopt([Rows(Base(build.growable(array)), kind, array.shape[0], site)])
     items = adopt(sequence * operator.index(count))
     cell_of(items).origin = site
     return items
@@ -72,6 +71,22 @@ def _roll_from_the_start(items: Any) -> None:
     if cell and cell.origin and not trace().uses(cell.origin, Remedy.ROLL):
         trace().hints.remedies.add((cell.origin, Remedy.ROLL))
         raise Retrace
+
+
+def put_rows(items: Any, rows: Rows) -> None:
+    with changing(items):
+        items.clear()
+        items.append(rows)
+
+
+def rolled(owner: Any, site: Site, *more: Any) -> Rows:
+    """Make a list hold its items as rows, of a kind that suits some `more` too."""
+    items = plain(owner)
+    if not (rows := rows_of(items)):
+        if (kind := common_kind(*map(kind_of_item, map(plain, (*items, *more))))) is None:
+            refuse(f"the data decides where the items of this list go, so {RULE}")
+        put_rows(items, rows := as_rows(list(items), kind, site))
+    return rows
 
 
 def _position(key: Any, length: Extent) -> Extent:
@@ -85,51 +100,76 @@ def get_item(sequence: Any, key: Any) -> Any:
         return adopt([rows.holding(rows.stored()[key].read())])
     if not isinstance(key, Scalar):
         return adopt(sequence[key])
-    if _varies(key):
+    if varies := _varies(key):
         _roll_from_the_start(sequence)
-    on_data = dependence(key.value).on_data
-    if _is_table(sequence) and (on_data or len(sequence) > _LONGEST_UNROLLED_LOOKUP):
-        return scalar(as_array(sequence)[python_int(index_of(key))].read(), python=bool(python_type(sequence[0])))
-    if on_data and 0 < len(sequence) <= _LONGEST_CHOICE:
-        return _chosen(sequence, as_value(_position(key, len(sequence))), 0)
+    on_data, length = _is_from_data(key), len(sequence)
+    if _is_uniform(sequence) and (on_data or length > _LONGEST_UNROLLED_LOOKUP):
+        return scalar(as_array(list(sequence))[python_int(index_of(key))].read(), python=bool(python_type(sequence[0])))
+    if varies and (rows := long_table(sequence, here("table"))):
+        return rows.item(_position(key, length))
+    if on_data and length > _LONGEST_CHOICE and (rows := _any_table(sequence)):
+        return rows.item(_position(key, length))
+    if on_data and length:
+        return switch(here("item"), as_value(_position(key, length)), range(length), sequence.__getitem__)
     return sequence[key]
 
 
-def _chosen(sequence: Any, position: Value, first: int) -> Any:
-    if first == len(sequence) - 1:
-        return sequence[first]
-    found = scalar(build.eq(position, first), python=True)
-    site = trace().site(("item", trace().builder.position, first))
-    return choose(site, found, lambda: sequence[first], lambda: _chosen(sequence, position, first + 1))
+def _any_table(sequence: Any) -> Rows | None:
+    kind = common_kind(*map(kind_of_item, sequence))
+    if kind is None or kind.row.static_shape is None or trace().uses(site := here("table of any"), Remedy.STATIC):
+        return None
+    return table_of(sequence, kind, site)
 
 
-def pop(owner: list[Any] | GrowingList, key: Any = -1, /) -> Any:
-    items = plain(owner)
-    with changing(items):
-        if not (rows := rows_of(items)):
-            return items.pop(key)
-        position = _position(key, rows.length)
-        items[0] = rows.without(position)
-        return rows.item(position)
-
-
-def set_item(owner: list[Any] | GrowingList, key: Any, value: Any) -> None:
-    items, site = plain(owner), trace().site(("store", trace().builder.position))
-    can_roll = _varies(key) and _is_wide_number(value) and not trace().uses(site, Remedy.STATIC)
-    if can_roll and not rows_of(items):
+def set_item(owner: Any, key: Any, value: Any) -> None:
+    items, site = plain(owner), here("store")
+    if not rows_of(items) and _varies(key) and _is_wide_number(value) and not trace().uses(site, Remedy.STATIC):
         _roll_from_the_start(items)
+        if items and all(map(_is_wide_number, items)):
+            rolled(items, site)
+    rows = rows_of(items)
+    if isinstance(key, slice):
+        _set_slice(items, key, usable(value))
+    elif rows:
+        position = _position(key, rows.length)
+        rows, row, sources = with_room_for(rows, usable(value))
+        put_rows(items, rows.with_row(position, row, sources))
+    elif items and _is_from_data(key):
+        switch(site, as_value(_position(key, len(items))), range(len(items)), lambda k: set_item(items, k, value))
+    else:
+        with changing(items):
+            items[key] = plain(value)
+
+
+def _set_slice(items: Any, key: slice, value: Any) -> None:
+    is_whole = all(bound is None for bound in (key.start, key.stop, key.step))
+    if (rows := rows_of(items)) and not is_whole:
+        rows.cannot("have a part of it replaced; use an array").refuse()
+    new = [rows] if is_whole and (rows := rows_of(value)) else items_of(value)
     with changing(items):
-        if can_roll and items and all(map(_is_wide_number, items)):
-            items[:] = [_rows(value_of(items), site, python=all(map(python_type, items)))]
-        if rows := rows_of(items):
-            items[0] = _with_item(rows, key, value)
-        else:
-            items[key] = items_of(value) if isinstance(key, slice) else plain(value)
+        items[key] = new
 
 
-def _with_item(rows: Rows, key: Any, value: Any) -> Rows:
-    if isinstance(key, slice) or rows.row.shape or not _is_wide_number(value) or rows.row.dtype not in _WIDE:
-        rows.cannot("have its items replaced, except by single numbers; use an array").refuse()
-    rows = rows.promoted(dtype_of(value), python=bool(python_type(value)))
-    window = (Span(_position(key, rows.length)),)
-    return replace(rows, base=Base(build.update(rows.base.value(), value_of(value, rows.row.dtype), window)))
+def pop(owner: Any, key: Any = -1, /) -> Any:
+    items = plain(owner)
+    if rows := rolled(items, here("pop")) if items and _is_from_data(key) else rows_of(items):
+        position = _position(key, rows.length)
+        put_rows(items, rows.without_last() if isinstance(key, int) and key == -1 else rows.without(position))
+        return rows.item(position)
+    item = items[key]
+    with changing(items):
+        del items[key]
+    return item
+
+
+def delete_item(owner: Any, key: Any) -> None:
+    items = plain(owner)
+    if not isinstance(key, slice):
+        pop(items, key)
+    elif rows := rows_of(items):
+        kept = np.ones_like(rows.stored(), bool, shape=(python_int(rows.length),))
+        kept[key] = False
+        put_rows(items, rows.holding(rows.stored()[kept].read()))
+    else:
+        with changing(items):
+            del items[key]

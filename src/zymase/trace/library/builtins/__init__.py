@@ -4,6 +4,7 @@ from zymase.trace.library.builtins import (  # noqa: F401
     collections,
     folds,
     iterators,
+    lists,
     messages,
     numbers,
     objects,

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from zymase.ir import build
-from zymase.trace.context import require, store, trace
+from zymase.trace.context import here, require, store, trace
 from zymase.trace.flow.branches import choose
 from zymase.trace.flow.crossing import ResultCell
 from zymase.trace.flow.join import Maybe
@@ -21,7 +21,7 @@ from zymase.trace.operands import index_of, python_type
 from zymase.trace.python import objects
 from zymase.trace.python.calls import call
 from zymase.trace.python.iteration import OneShot, for_all, for_each
-from zymase.trace.python.objects import here, negation, operate
+from zymase.trace.python.objects import negation, operate
 from zymase.trace.python.optional import usable
 from zymase.trace.table import implements
 from zymase.trace.values import Scalar, Traced, python_int, scalar

@@ -13,7 +13,7 @@ import numpy as np
 
 from zymase.ir import build, ops
 from zymase.ir.core import Extent, as_value
-from zymase.trace.context import refuse, require, store
+from zymase.trace.context import here, refuse, require, store
 from zymase.trace.flow.branches import choose
 from zymase.trace.flow.crossing import ResultCell
 from zymase.trace.flow.join import Maybe
@@ -34,7 +34,6 @@ from zymase.trace.python.iteration import (
     items_of,
     source_of,
 )
-from zymase.trace.python.objects import here
 from zymase.trace.python.optional import usable
 from zymase.trace.table import implements
 from zymase.trace.values import Traced, python_int

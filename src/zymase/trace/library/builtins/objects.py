@@ -13,10 +13,8 @@ from typing import Any
 import numpy as np
 
 from zymase.trace import containers, host
+from zymase.trace.choices import Choice
 from zymase.trace.context import refuse
-from zymase.trace.flow.branches import choose
-from zymase.trace.flow.join import Maybe
-from zymase.trace.flow.words import Word
 from zymase.trace.immutable import is_immutable
 from zymase.trace.journal import UNBOUND
 from zymase.trace.lists import GrowingList, Rows, plain
@@ -24,19 +22,17 @@ from zymase.trace.operands import python_type
 from zymase.trace.python import attributes, objects
 from zymase.trace.python.calls import Native, call, takes_optional
 from zymase.trace.python.closures import Closure
-from zymase.trace.python.iteration import Counted, OneShot, collect
-from zymase.trace.python.optional import usable
+from zymase.trace.python.iteration import Counted, OneShot
+from zymase.trace.python.optional import on_each_option, usable
 from zymase.trace.table import implements
-from zymase.trace.values import Array, Scalar, scalar
+from zymase.trace.values import Array, Scalar
 
 _STAND_INS: dict[type, type] = {
     Array: np.ndarray,
     Counted: range,
-    GrowingList: list,
     Closure: types.FunctionType,
     OneShot: types.GeneratorType,
     host.Text: str,
-    Word: str,
 }
 
 
@@ -44,6 +40,8 @@ _STAND_INS: dict[type, type] = {
 def type_of(x: Any, /) -> type:
     if isinstance(x, Scalar):
         return python_type(x) or x.dtype.type
+    if isinstance(x, GrowingList):
+        return type(x.list)
     if isinstance(x, host.Kept) and x.cls is BaseException:
         refuse("the class of this error depends on the data; give each class an except clause of its own")
     if isinstance(x, host.Live | host.Kept):
@@ -55,29 +53,22 @@ def type_of(x: Any, /) -> type:
 
 @implements(isinstance)
 @takes_optional
+@on_each_option(1, or_none=True)
 def _is_instance(x: Any, kinds: Any, /) -> Any:
-    if isinstance(x, Maybe):
-        sides = (functools.partial(_is_instance, side, kinds) for side in (x.value, None))
-        return choose(objects.here("isinstance"), scalar(x.present, python=True), *sides)
     cls = type_of(x := usable(x))
     return isinstance(x, kinds) if cls is type(x) else issubclass(cls, kinds)
 
 
 @implements(getattr)
 def _getattr(owner: Any, name: str, default: Any = UNBOUND, /) -> Any:
-    try:
-        return attributes.get_attribute(owner, objects.hashable(name))
-    except AttributeError:
-        if default is UNBOUND:
-            raise
-        return default
+    return attributes.get_attribute(owner, objects.hashable(name), default)
 
 
 @implements(hasattr)
-def _hasattr(owner: Any, name: str, /) -> bool:
+def _hasattr(owner: Any, name: str, /) -> Any:
     if type_of(owner) is not type(owner):
         return hasattr(type_of(owner), objects.hashable(name))
-    return _getattr(owner, name, missing := object()) is not missing
+    return attributes.has_attribute(owner, objects.hashable(name))
 
 
 implements(setattr)(lambda owner, name, value, /: attributes.set_attribute(owner, objects.hashable(name), value))
@@ -129,8 +120,7 @@ implements(functools.wraps)(lambda wrapped: Native(lambda wrapper: _update_wrapp
 def _copy(x: Any) -> Any:
     if isinstance(x, Array):
         return np.copy(x)
-    if isinstance(x, GrowingList):
-        return collect(objects.here("copy"), x)
+    x = plain(x)
     if method := attributes.special(x, "copy"):
         return call(method, x)
     kind = containers.kind_of(type(x))
@@ -140,7 +130,9 @@ def _copy(x: Any) -> Any:
 def _shared(x: Any) -> Any:
     if isinstance(x, Rows):
         x.cannot("be copied as part of something else").refuse()
-    if not (isinstance(x, Scalar | Closure) or is_immutable(x)):
+    if isinstance(x, Choice) and not all(is_immutable(option) for _, option in x.options):
+        x.known()
+    if not (isinstance(x, Scalar | Closure | Choice) or is_immutable(x)):
         refuse(f"compiled code cannot copy a {type_of(x).__name__}; copy it outside")
     return x
 
