@@ -26,11 +26,14 @@ REFUSED: set[object] = set()
 # These packages are slow to import, so their implementations wait until the user's code has imported them.
 _ON_DEMAND = {
     "numpy.random": "draws",
+    "numpy.testing": "assertions",
     "scipy._lib._array_api": "scipy.shims",
     "scipy.fft": "scipy.fft",
+    "scipy.integrate": "scipy.integrate",
     "scipy.interpolate": "scipy.interpolate",
     "scipy.linalg": "scipy.linalg",
     "scipy.ndimage": "scipy.ndimage",
+    "scipy.optimize": "scipy.optimize",
     "scipy.signal": "scipy.signal",
     "scipy.sparse": "scipy.sparse",
     "scipy.sparse.linalg": "scipy.sparse.solves",
@@ -81,13 +84,15 @@ def load_all() -> None:
 def load_for(function: object) -> None:
     """Make sure that the table is complete for `function`. SciPy's ufuncs do not tell where they are from."""
     home = str(getattr(function, "__module__", ""))
-    if function not in FUNCTIONS and (isinstance(function, np.ufunc) or home.startswith(("scipy", "numpy.random"))):
+    if function not in FUNCTIONS and (
+        isinstance(function, np.ufunc) or home.startswith(("scipy", "numpy.random", "numpy.testing"))
+    ):
         for package in filter(sys.modules.__contains__, _ON_DEMAND):
             importlib.import_module(f"zymase.trace.library.{_ON_DEMAND[package]}")
 
 
 def name_of(function: object) -> str:
-    module = getattr(function, "__module__", None) or ""
+    module = (getattr(function, "__module__", None) or "").partition("._")[0]  # Private modules mean nothing to users.
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or type(function).__name__
     return f"{module}.{name}".removeprefix("builtins").lstrip("._")
 

@@ -18,9 +18,12 @@ from zymase.trace.library.scipy.special.partials import PARTIALS
 PAGE = Path(__file__).parents[3] / "docs" / "functions.md"
 
 MODULES = (
-    *("numpy", "numpy.lib.stride_tricks", "numpy.linalg", "numpy.fft", "numpy.random"),
+    *("numpy", "numpy.lib.stride_tricks", "numpy.linalg", "numpy.fft", "numpy.random", "numpy.testing"),
     *(f"numpy.polynomial.{x}" for x in ("polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre")),
-    *(f"scipy.{x}" for x in ("fft", "linalg", "ndimage", "signal", "sparse", "sparse.linalg", "special", "stats")),
+    *(
+        f"scipy.{x}"
+        for x in ("fft", "integrate", "linalg", "ndimage", "signal", "sparse", "sparse.linalg", "special", "stats")
+    ),
     "scipy.spatial.distance",
 )
 CLASSES = {
@@ -47,25 +50,27 @@ of `numpy.random`.
 
 This page is generated. To bring it up to date, run `python -m tests.trace.library.catalogue`.
 
-## More of SciPy
+## More of NumPy and SciPy
 
-SciPy's Python code is interpreted like your own, so much that is not listed works too. The tests check these:
+Their Python code is interpreted like your own, so much that is not listed works too. The tests check these:
 
 | Package | Functions |
 |---|---|
+| `numpy` | `histogram2d`, `polydiv`, `setxor1d`, `apply_over_axes`, `polynomial.Polynomial`, `chebval2d` |
 | `integrate` | `trapezoid`, `cumulative_trapezoid`, `simpson`, `fixed_quad` |
 | `interpolate` | `CubicSpline`, `PchipInterpolator`, `RegularGridInterpolator`, linear `interp1d`; a given `BSpline` |
-| `ndimage` | `gaussian_filter`, `uniform_filter`, `laplace`, `sobel` |
+| `ndimage` | `gaussian_filter`, `uniform_filter`, `laplace`, `sobel`, `rotate` |
 | `signal` | `convolve`, `correlate`, `fftconvolve`, `filtfilt`, `hilbert`, `savgol_filter` |
 | `special` | `spherical_jn`, `lambertw`, `zeta`, `multigammaln`; any other ufunc, but with no derivative |
 | `stats` | `multivariate_normal`, `dirichlet`, and frozen distributions such as `norm(0, 1)` |
 
-Its limits:
+Some limits:
 
 - SciPy itself computes these at run time, on the host: most of `scipy.special`; banded, sparse and Sylvester solves;
   `sqrtm`; and the vectors of `scipy.linalg.eigh`. They are no faster than in SciPy, and cannot be exported.
 - A derivative with no closed form is refused, such as that for the order of a Bessel function or the shape in
   `gammainc`.
+- `solve_ivp` has the methods `RK45`, `RK23` and `DOP853`. Its derivative follows the choice of steps too.
 - A sparse matrix that is built from traced values keeps the zeros that SciPy would drop, so its `nnz` can be greater.
 - An argument is left as it was, even where `overwrite_a` or its kin would let SciPy spoil it.
 """

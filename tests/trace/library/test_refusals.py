@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.ndimage
 import scipy.special
 
 import zymase as zy
@@ -34,7 +35,8 @@ X = wave(3, 4)
         (lambda x: np.vectorize(lambda y: 0 if y < 0 else y)(x), "dtype from the first result"),
         (lambda x: np.vectorize(np.sum, signature="(n)->()")(x), "write the loop"),
         (lambda x: np.block([row for row in x if row[0] > 0]), "length depends on the data"),
-        (lambda x: np.real_if_close(x), "numpy.real_if_close is not supported"),
+        (lambda x: scipy.ndimage.median_filter(x, 2), "scipy.ndimage.median_filter is not supported"),
+        (lambda x: np.packbits(x > 0), "numpy.packbits is not supported"),
     ],
 )
 def test_what_is_not_supported_is_refused_at_the_users_line(function, message):
@@ -48,6 +50,7 @@ def test_what_is_not_supported_is_refused_at_the_users_line(function, message):
     "function",
     [
         lambda x: x.sum(2),
+        lambda x: np.testing.assert_allclose(x, 0),
         lambda x: x.sum([0, 1]),
         lambda x: x.sum(where=x),
         lambda x: np.clip(x, 0),

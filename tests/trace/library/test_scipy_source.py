@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import integrate, interpolate, ndimage, optimize, signal, special, stats
+from scipy import integrate, interpolate, linalg, ndimage, optimize, signal, special, stats
 
 import zymase as zy
 from tests.support import assert_like_numpy, assert_right_derivatives, assert_same, wave
@@ -42,6 +42,10 @@ FROZEN = stats.t(3, scale=2)
 @pytest.mark.parametrize(
     "function",
     [
+        lambda y: np.polydiv(y, y[:2])[0] + np.apply_over_axes(np.sum, y, 0) + np.polynomial.Polynomial(y)(y[0]),
+        lambda y: np.setxor1d(y, y[:2]) + np.histogram2d(y, y, ([-1, 0, 0.5, 1], [-1, 1]), weights=y)[0][:, 0],
+        lambda y: np.polynomial.chebyshev.chebval2d(y, y, y[:4].reshape(2, 2)),
+        lambda y: ndimage.rotate(np.outer(y, y), 30 * y[0], reshape=False, order=1),
         lambda y: integrate.fixed_quad(lambda t: np.exp(y[0] * t), 0, y[1])[0],
         lambda y: interpolate.CubicSpline(KNOTS, y, bc_type="natural")(5 * y, 1),
         lambda y: interpolate.PchipInterpolator(KNOTS, y)(2 + y) + interpolate.interp1d(KNOTS, y)(2 + y),
@@ -64,6 +68,10 @@ def test_scipys_python_code_runs_on_the_stand_ins_for_its_kernels(function):
     y, weights = wave(5), wave(*np.shape(function(wave(5))))
     assert_like_numpy(function, (y,), backends=["interpreter"])
     assert_right_derivatives(lambda y: np.sum(function(y) * weights), (y,), backends=["interpreter"])
+
+
+def test_scipy_itself_takes_constants_with_any_keyword():
+    assert_like_numpy(lambda y: y[linalg.qr(np.tri(5).T, pivoting=True)[2]], (wave(5),), backends=["interpreter"])
 
 
 def test_importing_zymase_imports_none_of_the_slow_packages():

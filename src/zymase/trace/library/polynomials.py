@@ -36,23 +36,23 @@ def _polyval(p: Any, x: Any) -> Any:
     return array_or_scalar(repeated(p.extents[0], first, step))
 
 
-def _series_and_points(x: Any, c: Any) -> tuple[Array, Array]:
-    """Give the coefficients of `np.polynomial`, which run along the first axis, an axis for each one of `x`."""
+def _series_and_points(x: Any, c: Any, tensor: Any) -> tuple[Array, Array]:
+    """The coefficients run along the first axis. With `tensor`, each series is summed at every point."""
     c = at_least(1, as_array(c, np.result_type(dtype_of(c), 1.0)))
     require(build.lt(0, c.extents[0]), IndexError, "a series needs at least one coefficient")
     x = as_array(x, result_dtype(x, c))
-    return c.arranged([*range(c.ndim), *[None] * x.ndim]), x
+    return c.arranged([*range(c.ndim), *[None] * (x.ndim if tensor else 0)]), x
 
 
 @implements(np.polynomial.polynomial.polyval)
-def _ascending_polyval(x: Any, c: Any) -> Any:
-    c, x = _series_and_points(x, c)
+def _ascending_polyval(x: Any, c: Any, tensor: Any = True) -> Any:
+    c, x = _series_and_points(x, c, tensor)
     return _polyval(c[::-1], x)
 
 
-def _series(recurrence: Callable[[Any, Any], tuple[Any, Any]], x: Any, c: Any) -> Any:
+def _series(recurrence: Callable[[Any, Any], tuple[Any, Any]], x: Any, c: Any, tensor: Any = True) -> Any:
     """Sum a series of orthogonal polynomials. `recurrence` gives the factors of the last two in the next."""
-    c, x = _series_and_points(x, c)
+    c, x = _series_and_points(x, c, tensor)
 
     def step(done: Any, later: Any, latest: Any) -> list[Any]:
         k = c.shape[0] - 2 - done

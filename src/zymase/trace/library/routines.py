@@ -34,9 +34,13 @@ class Routine(ops.Opaque):
     def result_types(self, *operands: Value) -> list[Type]:
         return [operands[-1].type]
 
-    def evaluate(self, *operands: Data) -> Sequence[Data]:
+    def evaluate(self, *operands: Data, **options: Any) -> Sequence[Data]:
         last = operands[-1]
-        return [np.asarray(self.function(*operands), last.dtype).reshape(last.shape) if last.size else last.copy()]
+        return [
+            np.asarray(self.function(*operands, **options), last.dtype).reshape(last.shape)
+            if last.size
+            else last.copy()
+        ]
 
     def jvp(self, operands: Sequence[Value], results: Sequence[Value], tangents: Tangents) -> Tangents:
         return [self.slope and self.slope(*results, *operands, *tangents)]
@@ -53,8 +57,8 @@ class Solver(Routine):
     change: Callable[..., Value]
     adjoint: bool = False
 
-    def evaluate(self, *operands: Data) -> Sequence[Data]:
-        return Routine(self.name, lambda *xs: self.function(*xs, adjoint=self.adjoint)).evaluate(*operands)
+    def evaluate(self, *operands: Data, **options: Any) -> Sequence[Data]:
+        return super().evaluate(*operands, adjoint=self.adjoint)
 
     def jvp(self, operands: Sequence[Value], results: Sequence[Value], tangents: Tangents) -> Tangents:
         (*operator, _), (*moves, side) = operands, tangents

@@ -10,6 +10,8 @@ import types
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from zymase.trace import table
 from zymase.trace.choices import Choice
 from zymase.trace.containers import adopt, kind_of, map_leaves
@@ -91,6 +93,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return adopt(_call_in_table(function, args, kwargs))
     if pure.is_pure(function):
         return _call_pure(function, args, kwargs)
+    if isinstance(function, types.FunctionType) and table.name_of(function).startswith(("numpy.", "scipy.")):
+        return _call_library(function, function, args, kwargs)
     return _call_by_type(function, args, kwargs)
 
 
@@ -118,21 +122,31 @@ def _natively(function: Any, args: Args, kwargs: Keywords) -> Any:
 def _call_in_table(function: Any, args: Args, kwargs: Keywords) -> Any:
     if table.FUNCTIONS[function] in _TAKE_OPTIONAL:
         return table.dispatch(function, *args, **kwargs)
+    if table.name_of(function).startswith("scipy") and pure.is_pure(function) and pure.are_constant((args, kwargs)):
+        return _call_pure(function, args, kwargs)  # SciPy itself takes every keyword, and its result stays a constant.
     if table.name_of(function).startswith("numpy"):
         args, kwargs = numpy_arguments.prepared(args, kwargs)
     return _natively(functools.partial(table.dispatch, function), args, kwargs)
 
 
 def _call_pure(function: Any, args: Args, kwargs: Keywords) -> Any:
-    has_source = isinstance(function, types.FunctionType) or (isinstance(function, type) and kind_of(function))
+    source = inspect.unwrap(function) if isinstance(function, type(np.sum)) else function
+    has_source = isinstance(source, types.FunctionType) or (isinstance(source, type) and kind_of(source))
     if not (has_source and pure.depends_on_data((args, kwargs))):
         return _natively(lambda *args, **kwargs: pure.call(function, args, kwargs), args, kwargs)
+    return _call_library(function, source, args, kwargs)
+
+
+def _call_library(function: Any, source: Any, args: Args, kwargs: Keywords) -> Any:
+    """Interpret a function of NumPy or SciPy. If its own code is refused, name the function that the user called."""
     position = trace().builder.position
     try:
-        return _call_by_type(function, args, kwargs)
-    except Refusal:
+        return _call_by_type(source, args, kwargs)
+    except Refusal as inner:
+        if not inner.position or inner.position.users_own() != position:
+            raise
         trace().builder.position = position
-        pure.unsupported(function)
+        refuse(f"{table.name_of(function)} is not supported on traced values here. Inside it: {inner.args[0]}")
 
 
 def _call_by_type(function: Any, args: Args, kwargs: Keywords) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from zymase.trace.choices import Choice
-from zymase.trace.concrete import concrete, dependence
+from zymase.trace.concrete import concrete, dependence, known
 from zymase.trace.containers import adopt, kind_of, leaves, map_leaves, nodes
 from zymase.trace.context import refuse
 from zymase.trace.host import Text
@@ -61,6 +61,10 @@ def is_pure(function: Any) -> bool:
 
 def depends_on_data(tree: Any) -> bool:
     return any(isinstance(leaf, Traced) and dependence(leaf.read()).on_data for leaf in leaves(tree))
+
+
+def are_constant(tree: Any) -> bool:
+    return all(known(x.read()) is not None if isinstance(x, Traced) else is_immutable(x) for x in leaves(tree))
 
 
 def unsupported(function: object) -> NoReturn:

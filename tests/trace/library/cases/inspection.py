@@ -14,7 +14,11 @@ def quiet_sum_of_logs(m):
     return total
 
 
+ASSERTIONS = [getattr(np.testing, f"assert_{name}") for name in ("allclose", "equal", "array_equal", "almost_equal")]
+ASSERTIONS += [np.testing.assert_array_almost_equal, np.testing.assert_array_less]
+
 CASES = [
+    Case(ASSERTIONS, lambda m: [check(m, m + (check is ASSERTIONS[-1])) for check in ASSERTIONS], (M,)),
     Case((np.errstate, np.printoptions, np.ndindex), quiet_sum_of_logs, (M,)),
     Case(
         (np.shape, np.ndim, np.size, "ndarray.size", "ndarray.itemsize", "ndarray.nbytes"),

@@ -17,7 +17,8 @@ def filtered(x):
 def sampled(x):
     points = 4 * x[:2] + 1
     linear = [ndimage.map_coordinates(x, points, order=1, mode=mode) for mode in ("nearest", "reflect", "grid-wrap")]
-    return linear, ndimage.map_coordinates(x, points, order=0, cval=2)
+    moved = ndimage.shift(x, x[0, :2], order=1), ndimage.affine_transform(x, x[:2, :2], 1, (2, 2), order=1)
+    return linear, moved, ndimage.map_coordinates(x, points, order=0, cval=2)
 
 
 def convolved(x):
@@ -45,7 +46,7 @@ CASES = [
     Case(ndimage.correlate, lambda k, x: ndimage.correlate(x, k), (np.eye(2), wave(2, 3)), smooth=True),
     Case(ndimage.correlate, lambda x: ndimage.correlate(x, [1, 0, 2]), (np.array([1, 2, np.nan, 4]),)),
     Case(ndimage.uniform_filter1d, lambda x: ndimage.uniform_filter1d(x, 4), (wave(3),)),
-    Case(ndimage.map_coordinates, sampled, (wave(3, 4),)),
+    Case((ndimage.map_coordinates, ndimage.shift, ndimage.affine_transform), sampled, (wave(3, 4),)),
     Case(ndimage.map_coordinates, lambda x: ndimage.map_coordinates(x, [2 * x + 1]), (wave(4),), smooth=True),
     Case((signal.convolve2d, signal.correlate2d), convolved, (wave(3, 4),), dtypes="Dl"),
     Case((signal.lfilter, signal.sosfilt), recursive, (wave(3, 4),), smooth=True),

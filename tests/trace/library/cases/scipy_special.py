@@ -15,7 +15,7 @@ LOGITS = np.array([[0, -40, -50], [900, 900, 1], [-np.inf] * 3, [np.inf, 0, 1], 
 # Arguments for the ufuncs that SciPy computes at run time. The floats have a derivative.
 LEFT_TO_SCIPY = {
     (0.4,): """erfi erfcx erfcinv ndtri dawsn wofz fresnel loggamma j0 j1 y0 y1 i0 i1 k0 k1 i0e i1e k0e k1e airy exp1
-        expi sici ellipk ellipe cbrt exp2 exp10 exprel""",
+        expi sici ellipk ellipe cbrt exp2 exp10 exprel sindg cosdg""",
     (1.5, 0.4): "beta binom poch boxcox boxcox1p huber pseudo_huber kl_div",
     (3, 0.4): """gammainc gammaincc gammaincinv gammainccinv chdtr chdtrc pdtr pdtrc stdtr stdtrit jv yv iv kv yn kn ive
         kve hankel1 hankel2 eval_legendre eval_chebyt eval_chebyu eval_hermite eval_hermitenorm eval_laguerre expn

@@ -129,7 +129,8 @@ def _lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
         y, final = full[: x.shape[0]], full[x.shape[0] :]
     else:
         require(value_of(a[0] != 0), ValueError, "the first coefficient of the denominator must not be zero")
-        y, final = _filtered(*(xp.pad(c / a[0], (0, size - c.shape[0])) for c in (b, a)), x, delays)
+        b, a = (xp.pad(c / a[0], (0, size - c.shape[0])) for c in (b, a))
+        y, final = _filtered(b, a, x, delays)
     y, final = (fresh(xp.moveaxis(part, 0, axis)) for part in (y, final))
     return y if zi is None else (y, final)
 

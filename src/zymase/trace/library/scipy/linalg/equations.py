@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg import LinAlgError, lapack
 
 from zymase.ir import build, stacks
 from zymase.ir.core import Data, Effect, Value
@@ -22,11 +23,20 @@ from zymase.trace.values import new_array, python_int
 
 
 def _banded(lower: int, upper: int, bands: Data, b: Data, *, adjoint: bool) -> Any:
-    if adjoint:
-        # Each diagonal is stored by column, so it slides by its offset. What wraps around is never read.
-        bands = np.array([np.roll(band, k - upper) for k, band in enumerate(bands)][::-1]).conj()
-        lower, upper = upper, lower
-    return scipy.linalg.solve_banded((lower, upper), bands, b, check_finite=False)
+    """Call LAPACK as SciPy does, without the checks that cost more than a small solve."""
+    prefix = "sdcz"["fdFD".index(b.dtype.char)]
+    if (lower, upper) == (1, 1) and len(b) > 1:
+        diagonals = bands[2, :-1], bands[1], bands[0, 1:]
+        *_, x, zero_pivot = getattr(lapack, f"{prefix}gtsv")(
+            *(map(np.conj, diagonals[::-1]) if adjoint else diagonals), b
+        )
+    else:
+        roomy = np.concatenate([np.zeros((lower, len(b)), b.dtype), bands])
+        factors, swaps, zero_pivot = getattr(lapack, f"{prefix}gbtrf")(roomy, lower, upper)
+        x, _ = getattr(lapack, f"{prefix}gbtrs")(factors, lower, upper, b, swaps, trans=2 * adjoint)
+    if zero_pivot and len(b) > 1:
+        raise LinAlgError("singular matrix")
+    return x
 
 
 def _banded_product(upper: int, x: Value, bands: Value, tangent: Value, *, adjoint: bool) -> Value:

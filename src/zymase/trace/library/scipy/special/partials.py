@@ -181,6 +181,8 @@ _ELEMENTARY: dict[str, Row] = {
     "cbrt": [lambda y, x: 1 / (3 * y * y)],
     "exp2": [lambda y, x: math.log(2) * y],
     "exp10": [lambda y, x: math.log(10) * y],
+    "sindg": [lambda y, x: math.radians(1) * sp.cosdg(x)],
+    "cosdg": [lambda y, x: -math.radians(1) * sp.sindg(x)],
     "exprel": [lambda y, x: _exprel_slope(x)],
     "boxcox": [lambda y, x, p: x ** (p - 1), lambda y, x, p: np.log(x) ** 2 * _exprel_slope(p * np.log(x))],
     "boxcox1p": [
