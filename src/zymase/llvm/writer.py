@@ -41,6 +41,12 @@ class Reg(NamedTuple):
         """How the name of an intrinsic spells the type."""
         return f"v{self.lanes}" * (self.lanes > 1) + {"float": "f32", "double": "f64"}.get(self.element, self.element)
 
+    @property
+    def literal(self) -> int | None:
+        """The integer in every lane, if that is known."""
+        found = re.fullmatch(r"(-?\d+)|splat \(i\d+ (-?\d+)\)", self.name)
+        return int(found[1] or found[2]) if found else None
+
     def like(self, literal: object) -> Reg:
         """Make a constant of this type, the same in every lane."""
         return Reg(self.type, f"splat ({self.element} {literal})" if self.lanes > 1 else str(literal))
@@ -56,6 +62,7 @@ _LOCAL_NAME = re.compile(r"(?<=%)[vbp]\d+\b|^b\d+(?=:)", re.MULTILINE)
 
 NULL = Reg("ptr", "null")
 ACCESS_GROUP = "!0"  # Marks the accesses to memory that a parallel loop's hint vouches for.
+NOT_UNROLLED = '!{!"llvm.loop.unroll.disable"}'
 TRUE, FALSE = Reg("i1", "true"), Reg("i1", "false")
 
 
@@ -316,11 +323,10 @@ class Writer:
     ) -> Iterator[Reg]:
         """Loop over the integers below `limit`, and while the slot `flag` is true.
 
-        The slot `counter`, if there is one, ends up with the count of trips.
+        The slot `counter`, if there is one, has the first integer, and ends up with the one after the last.
         """
-        counter = counter or self.alloca("i64")
+        counter = counter or self.spill(i64(0))
         head, body, after = self.new_label(), self.new_label(), self.new_label()
-        self.store(i64(0), counter)
         self.jump(head)
         self.place(head)
         index = self.load("i64", counter)

@@ -235,12 +235,11 @@ class Codegen:
         body, variables = op.regions[0], [_Variable(self.memory, x.type) for x in op.operands[1:]]
         self._pass_on(starts, variables)
         trips, flag = self.writer.alloca("i64"), variables[0].slots[0] if op.definition is ops.WHILE else None
-        with self.writer.counted(count, (), trips, flag) as counter:
+        with self.interrupts.trips(op, count, trips, flag) as counter:
             self.memory.registers[body.args[0]] = i64(self.writer.add(first, counter))
             for variable, arg in zip(variables, body.args[1:], strict=True):
                 variable.bind(arg)
             self._region(op, body, variables)
-            self.interrupts.count_trip(op)
         for variable, result in zip(variables, op.results, strict=False):
             variable.bind(result)
         if flag:

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from zymase.ir import ops
 from zymase.ir.core import Op
 from zymase.ir.ranges import Ranges
+from zymase.ir.trips import WINDOWED
 from zymase.llvm import arena
-from zymase.llvm.writer import Writer, i64
+from zymase.llvm.writer import NOT_UNROLLED, TRUE, Int, Reg, Writer, i64
 from zymase.native.kinds import worked_through
 
 _WORK_BETWEEN_PAUSES = 2**26  # In elements, each of which takes about a nanosecond.
-_LONGEST_UNWATCHED = 2**32
+_LONGEST_UNWATCHED = 2**28
 
 
 class Interrupts:
@@ -31,29 +32,60 @@ class Interrupts:
         writer.store(writer.binary("sub", period, writer.load("i64", self._work_left)), arena.work_slot(writer))
         self._work_left = outer
 
-    def _is_watched(self, loop: Op) -> bool:
-        """A short inner loop is left alone, as a pause in it would keep LLVM from optimising it."""
-        inner = list(loop.regions[0].walk())
-        is_short = loop.definition is ops.FOR and self.ranges.interval(loop.operands[0])[1] <= _LONGEST_UNWATCHED
-        is_outer = any(op.definition in ops.LOOPS or (not op.regions and worked_through(op)) for op in inner)
-        return is_outer or not is_short
+    @contextmanager
+    def trips(self, loop: Op, count: Int, counter: Reg, flag: Reg | None) -> Iterator[Reg]:
+        """Write a loop as `Writer.counted` does, with pauses if it may run for long."""
+        writer, work = self.writer, min(self._work(loop), _WORK_BETWEEN_PAUSES)
+        writer.store(i64(0), counter)
+        if _is_outer(loop):
+            with writer.counted(count, (), counter, flag) as number:
+                yield number
+                with writer.when(writer.binary("icmp slt", self._spend(work), 0), rarely=True):
+                    self._pause()
+            return
+        # A count that comes from the data, such as that of a sparse row, is mostly too small to be worth unrolling for.
+        hints = [NOT_UNROLLED] * (self.ranges.interval(loop.operands[0])[1] > 2**32)
+        with self._in_stretches(loop, count, counter, work) as end, writer.counted(end, hints, counter, flag) as number:
+            yield number
+        self._spend(writer.mul(writer.load("i64", counter), work))
+
+    @contextmanager
+    def _in_stretches(self, loop: Op, count: Int, counter: Reg, work: int) -> Iterator[Int]:
+        """Give the end of each stretch, and pause between them. A call in an innermost loop would slow it down."""
+        if self._is_short(loop):
+            yield count
+            return
+        writer, more = self.writer, self.writer.spill(TRUE)
+        with writer.counted(ops.NO_LIMIT, flag=more):
+            end = i64(writer.add(writer.load("i64", counter), _WORK_BETWEEN_PAUSES // work))
+            yield writer.intrinsic("smin", end, i64(count))
+            writer.store(is_cut := writer.binary("icmp eq", writer.load("i64", counter), end), more)
+            with writer.when(is_cut, rarely=True):
+                self._pause()
+
+    def _spend(self, work: Int) -> Reg:
+        left = self.writer.binary("sub", self.writer.load("i64", self._work_left), work)
+        self.writer.store(left, self._work_left)
+        return left
+
+    def _pause(self) -> None:
+        self.writer.store(i64(_WORK_BETWEEN_PAUSES), self._work_left)
+        arena.pause(self.writer)
+
+    def _is_short(self, loop: Op) -> bool:
+        """A loop that indexes an array with its counter ends, one way or another, when it has gone through it."""
+        (body,) = loop.regions
+        counter = body.args[0]
+        shifted = {op.result for op in body.ops if op.definition in (ops.ADD, ops.SUB) and counter in op.operands}
+        indices = (op.operands[0] for op in body.ops if op.definition is ops.POSITION)
+        starts = (span.start for op in body.ops if op.definition in WINDOWED for span in ops.window_of(op))
+        walks = not {counter, *shifted}.isdisjoint([*indices, *starts])
+        return walks or self.ranges.interval(loop.operands[0])[1] <= _LONGEST_UNWATCHED
 
     def _work(self, loop: Op) -> int:
-        """Guess the work of one trip, less that of the inner loops which count their own."""
-        total = 0
-        for op in loop.regions[0].ops:
-            if op.definition not in ops.LOOPS:
-                total += 1 if op.regions else self.ranges.estimate(worked_through(op))
-            elif not self._is_watched(op):
-                total += self.ranges.estimate(op.operands[:1]) * self._work(op)
-        return max(total, 1)
+        """Guess the work of one trip. Inner loops count their own."""
+        return max(sum(1 if op.regions else self.ranges.estimate(worked_through(op)) for op in loop.regions[0].ops), 1)
 
-    def count_trip(self, loop: Op) -> None:
-        if not self._is_watched(loop):
-            return
-        writer = self.writer
-        left = writer.binary("sub", writer.load("i64", self._work_left), min(self._work(loop), _WORK_BETWEEN_PAUSES))
-        writer.store(left, self._work_left)
-        with writer.when(writer.binary("icmp slt", left, 0), rarely=True):
-            writer.store(i64(_WORK_BETWEEN_PAUSES), self._work_left)
-            arena.pause(writer)
+
+def _is_outer(loop: Op) -> bool:
+    return any(op.definition in ops.LOOPS or (not op.regions and worked_through(op)) for op in loop.regions[0].walk())
