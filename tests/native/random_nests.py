@@ -21,10 +21,10 @@ from tests.fuzz.checks import load
 from tests.support import wave
 from zymase.llvm import host, threads
 from zymase.llvm.writer import i64
-from zymase.native.code import kernels
+from zymase.native.code import kernels, nests
 from zymase.native.lower import overlays, products, tiling
 from zymase.native.parallel import cuts
-from zymase.native.plan import layouts
+from zymase.native.plan import access, layouts
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 24, 33]
 TRIPS = 13  # The counter `i` stays below this, and so does the length `(i + 1)`.
@@ -37,6 +37,7 @@ LOWERED = [
     {(overlays, "_LEAST_SIZE"): 2, (overlays, "_LEAST_COVERAGE"): 0.05},
     {(products, "_LEAST_BLAS_WORK"): 1, (products, "_LEAST_BLAS_MATRIX"): 1, (products, "_SHORT"): 1},
     {(kernels, "_LARGEST_WALKED_BY_COLUMNS"): 0, (kernels, "_LEAST_OUTLINED"): 1},
+    {(access, "_LEAST_WIDE"): 1, (access, "MOST_LINES_KEPT"): 4, (nests, "_STRIP"): 6},
 ]
 
 

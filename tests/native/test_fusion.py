@@ -85,3 +85,13 @@ def test_blas_takes_products_with_a_vector_and_with_a_transpose(dtype):
     )
     assert stored(products, a).count(MATMUL) == 10
     assert_like_numpy(products, (a,), backends=["native"])
+
+
+def test_a_product_that_is_reshaped_is_not_stored():
+    def pooled(a, b):
+        return (2 * a * b[3:].astype(float)).reshape(10, 4, 5, 6).sum(axis=(1, 3))
+
+    args = wave(40, 30), wave(43, 30).astype(np.float32)
+    assert_like_numpy(pooled, args, backends=["native"])
+    function = native_ir(zy.jit(pooled), *args)
+    assert {op.result for op in function.ops if op.definition is ops.MUL} <= lazy_values(function)

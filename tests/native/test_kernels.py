@@ -102,3 +102,17 @@ def test_blas_takes_a_transposed_column_of_any_length():
         return total
 
     assert_like_numpy(products, (wave(400, 1), wave(400, 200)), backends=["native"])
+
+
+def test_a_large_transpose_runs_in_strips():
+    def mixed(a):
+        b = a.copy()
+        b[1:, 2:] += a.T[:-1, :-2]
+        return a + a.T, b, np.roll(a, 3, 1) * a.T
+
+    assert_like_numpy(mixed, (wave(389, 389),), backends=["native"])
+
+
+def test_dividing_by_a_power_of_two_rounds_down():
+    x = np.array([-128, -9, -8, -1, 0, 7, 8, 127], np.int8)
+    assert_like_numpy(lambda x: (x // 8, x % 8, x[1] // 2, x[1] % 2, x // 1, x % -128), (x,), backends=["native"])

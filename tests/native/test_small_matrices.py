@@ -63,3 +63,12 @@ def test_a_faulty_matrix_in_a_loop_gets_numpys_answer():
     for function in (np.linalg.inv, np.linalg.cholesky):
         with pytest.raises(np.linalg.LinAlgError):
             zy.jit(in_a_loop(function), backend="native")(*calls[0])
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 3), (2, 2, 3, 5)])
+def test_a_loop_takes_qr_without_visiting_python(shape, monkeypatch):
+    def factors(a):
+        return (*np.linalg.qr(a), *np.linalg.qr(a, "complete"))
+
+    monkeypatch.setattr("zymase.native.code.callouts.evaluate", None)
+    assert_like_numpy(in_a_loop(factors), (np.random.default_rng(0).normal(size=shape),), backends=NATIVE)

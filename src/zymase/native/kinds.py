@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from zymase.ir import ops
-from zymase.ir.core import Block, Op, Shape
+from zymase.ir.core import Block, Op, Shape, Value
 from zymase.native import scalars
 from zymase.native.own_ops import MATMUL, OVERLAY, ROUTINE, UFUNC, UNSET
 
@@ -41,6 +41,20 @@ def visits_to_python(block: Block) -> list[Op]:
     sides = (op.regions[1].ops for op in block.walk() if op.definition is ops.IF)
     fallbacks = {side[0] for side in sides if len(side) == 1 and side[0].definition in _FACTORISATIONS}
     return [op for op in block.walk() if goes_to_numpy(op) and op not in fallbacks]
+
+
+def is_contiguous(part: Op) -> bool:
+    """Tell whether a slice of an array in C order is one run of its elements."""
+    window, shape = ops.window_of(part), part.operands[0].shape
+    last = max((axis for axis, span in enumerate(window) if span != (0, shape[axis], 1)), default=0)
+    return window[last].step in (0, 1) and all(span.size == 1 for span in window[:last])
+
+
+def is_stored(x: Value) -> bool:
+    """Tell whether an array is one run of memory that is there anyway, and so can be reshaped for nothing."""
+    if part := x.made_by(ops.SLICE):
+        return is_contiguous(part) and is_stored(part.operands[0])
+    return not x.op or bool(x.op.regions or x.made_by(ops.RESHAPE, ops.REDUCE, ops.DOT, *ops.WRITES))
 
 
 def cost_of(op: Op) -> int:

@@ -98,6 +98,8 @@ def _fmod(w: Writer, x: Reg, y: Reg) -> Reg:
 
 def _signed_divmod(w: Writer, a: Reg, b: Reg) -> tuple[Reg, Reg]:
     """Divide as NumPy does: toward minus infinity, with zero for a divisor of zero, and with no trap."""
+    if (divisor := b.literal) and divisor > 0 and divisor.bit_count() == 1:
+        return w.binary("ashr", a, divisor.bit_length() - 1), w.binary("and", a, divisor - 1)
     by_zero, by_minus_one = w.binary("icmp eq", b, 0), w.binary("icmp eq", b, -1)
     safe = w.select(w.binary("or", by_zero, by_minus_one), b.like(1), b)
     quotient, rest = w.binary("sdiv", a, safe), w.binary("srem", a, safe)

@@ -190,7 +190,18 @@ class Kernels:
             shared_nest(self.elements, self.position, survey, loops, target) as (own_loops, _),
             self._apart(value.shape),
         ):
-            nest.write(own_loops, {})
+            if own_loops and not own_loops[-1].part and self._crosses_rows(survey, own_loops):
+                nest.write_in_strips(own_loops)
+            else:
+                nest.write(own_loops, {})
+
+    def _crosses_rows(self, survey: access.Survey, loops: Sequence[Loop]) -> bool:
+        """Tell whether the innermost loop goes down a long column of an array whose rows an outer loop goes along."""
+        *outer, inner = loops
+        walks = (x.walk(self.memory.layouts.get(x.array)) for x in survey.accesses)
+        along = {loop.axis for loop in outer}
+        is_long = isinstance(inner.extent, int) and inner.extent > access.MOST_LINES_KEPT
+        return is_long and any(walk.wide and inner.axis in walk.axes and walk.in_order in along for walk in walks)
 
     def _apart(self, shape: Shape) -> contextlib.AbstractContextManager[None]:
         """Give a nest over `shape` a function of its own, if it is long enough for the call not to matter."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from zymase.ir.core import Extent
 from zymase.llvm import simd
-from zymase.llvm.writer import ACCESS_GROUP, TRUE, Int, Reg, i64
+from zymase.llvm.writer import ACCESS_GROUP, NOT_UNROLLED, TRUE, Int, Reg, i64
 from zymase.native.code.elements import Elements, Place
 from zymase.native.plan.access import LONGEST_UNROLLED
 
@@ -20,8 +20,9 @@ Places: TypeAlias = dict[int, Place]
 Body: TypeAlias = Callable[[Places], None]
 
 _LEAST_OVERLAPPED = 4  # In vectors.
-_AS_WRITTEN = ('!{!"llvm.loop.unroll.disable"}', '!{!"llvm.loop.isvectorized", i32 1}')
+_AS_WRITTEN = (NOT_UNROLLED, '!{!"llvm.loop.isvectorized", i32 1}')
 _MOST_SEGMENTS = 9
+_STRIP = 64
 
 
 class Loop(NamedTuple):
@@ -71,6 +72,14 @@ class Nest:
             if core:
                 with self.writer.when(self.writer.binary("xor", in_core, 1)):
                     self._row(innermost, places)
+
+    def write_in_strips(self, loops: Sequence[Loop]) -> None:
+        """Run the whole nest for one strip of the innermost loop at a time, whose lines then stay in the cache."""
+        writer, (*outer, inner) = self.writer, loops
+        assert isinstance(inner.extent, int)
+        with writer.counted(-(-inner.extent // _STRIP), _AS_WRITTEN) as strip:
+            first = i64(writer.mul(strip, _STRIP))
+            self.write([*outer, inner._replace(part=(first, i64(writer.add(first, _STRIP))))], {})
 
     def _core(self, loops: Sequence[Loop], places: Places) -> tuple[Reg, Places]:
         """Return whether each loop is in its longest segment, and the places as they are known to be then."""
@@ -166,6 +175,6 @@ class Nest:
             hints += _AS_WRITTEN
         elif not self.folds:
             # Unrolled vector loops leave long scalar tails on short rows, and are slower to compile.
-            hints += ['!{!"llvm.loop.unroll.disable"}', '!{!"llvm.loop.interleave.count", i32 1}']
+            hints += [NOT_UNROLLED, '!{!"llvm.loop.interleave.count", i32 1}']
         with self._steps(loop, start, self.elements.memory.index(count), 1, hints) as counter:
             yield Place(counter, 1, start, 0, count - 1 if isinstance(count, int) else math.inf)

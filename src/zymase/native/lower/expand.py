@@ -16,8 +16,9 @@ from zymase.ir.core import Block, Op, OpDef, Type, Value
 from zymase.ir.ops import Span
 from zymase.ir.ops.table import extents
 from zymase.native.kinds import cost_of
-from zymase.native.lower import complexes, division, products, short_sorts, small_matrices, ufuncs
+from zymase.native.lower import complexes, division, products, searches, short_sorts, small_matrices, ufuncs
 from zymase.native.lower.overlays import joins_lazily
+from zymase.native.lower.reshapes import reshape_early
 from zymase.native.own_ops import overlay, unset
 
 _LONGEST_FOLDED_IN_LINE = 4
@@ -26,7 +27,7 @@ _LEAST_FOLDS_IN_LINE = 32
 
 def expand(function: Block, *, with_libraries: bool = True) -> Block:
     """Without libraries, no product goes to BLAS and no op to a loop of NumPy's."""
-    function = expansions.expand(function)
+    function = reshape_early(expansions.expand(function))
     return _Expander(function, with_libraries).copy_function(function)
 
 
@@ -73,6 +74,8 @@ def _concatenate(total: Value, *parts: Value, axis: int) -> Value:
 
 def _reduce(x: Value, *, axes: ops.Axes, combine: ops.Elementwise) -> Value | None:
     """A short last axis, such as that of 3-vectors, is folded element by element, which fuses with what follows."""
+    if combine is ops.MIN and (position := searches.first_best(x)):
+        return position
     count = x.shape[-1]
     is_short = axes == (x.rank - 1,) and isinstance(count, int) and 1 < count <= _LONGEST_FOLDED_IN_LINE
     if not is_short or x.dtype.char not in "fd" or current().ranges.estimate(x.shape[:-1]) < _LEAST_FOLDS_IN_LINE:

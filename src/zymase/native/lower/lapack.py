@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from zymase.ir import build, ops, stacks
-from zymase.ir.core import INDEX, Extent, OpDef, Type, Value, constant
+from zymase.ir.core import INDEX, Extent, OpDef, Type, Value, as_extent, constant
 from zymase.native.own_ops import ROUTINE
 
 _INTEGER = np.dtype(np.int32)
+_BLOCK = 64  # LAPACK wants scratch for this many columns.
 _LEAST_PIVOT = 1e-14  # As a share of the largest.
 
 
@@ -110,12 +111,24 @@ def _triangular_solve(a: Value, b: Value, *, lower: bool, adjoint: bool) -> Sequ
     ]
 
 
+def _qr(a: Value, inner: Value) -> Sequence[Value]:
+    (m, n), columns = a.shape, as_extent(inner)
+    count, room = build.least(m, n), build.product([_BLOCK, build.greatest(n, columns)])
+    scales, scratch = (build.zeros(Type(np.dtype(float), (size,))) for size in (count, room))
+    factors, scales, _, _ = _call("dgeqrf", m, n, _by_columns(a), m, scales, scratch, room, _integers(1))
+    q = _call("dorgqr", m, columns, count, stacks.resized(factors, columns, 0), m, scales, scratch, room, _integers(1))[
+        0
+    ]
+    return [_by_rows(q, a), stacks.triangle(_by_rows(stacks.resized(factors, columns), a), lower=False)]
+
+
 RULES: dict[OpDef, Callable[..., Sequence[Value]]] = {
     ops.SOLVE: _solve,
     ops.TRIANGULAR_SOLVE: _triangular_solve,
     ops.CHOLESKY: _cholesky(ops.CHOLESKY),
     ops.CHOLESKY_OR_NAN: _cholesky(ops.CHOLESKY_OR_NAN),
     ops.LU: _lu,
+    ops.QR: _qr,
     ops.DET: _determinant,
     ops.SLOGDET: _log_determinant,
 }

@@ -35,8 +35,8 @@ def rule_for(op: Op, *, repeats: bool) -> Rule | None:
     """
     if op.definition not in lapack.RULES or op.operands[0].dtype.kind != "f":
         return None
-    size = op.operands[0].shape[-1]
-    if not isinstance(size, int) or size == 0:
+    rows, size = op.operands[0].shape[-2:]
+    if not (isinstance(rows, int) and isinstance(size, int) and rows and size):
         return None
     if size <= LARGEST_SIZE and op.definition in _RULES:
         return _RULES[op.definition]
@@ -49,7 +49,7 @@ def spell_out(rule: Rule, operands: Sequence[Value], types: Sequence[Type], **at
         return rule(*operands, **attrs)
 
     def step(k: Value, *results: Value) -> list[Value]:
-        one = [stacks.part(x, Span(k), 0) for x in operands]
+        one = [stacks.part(x, Span(k), 0) if x.shape else x for x in operands]
         parts = spell_out(rule, one, [Type(dtype, shape[1:]) for dtype, shape in types], **attrs)
         return [build.update(x, part, build.along(x.shape, 0, Span(k))) for x, part in zip(results, parts, strict=True)]
 

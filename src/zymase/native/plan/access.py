@@ -20,7 +20,7 @@ _COST_OF_A_LONE_ELEMENT = 1.5
 _COST_OF_A_STORE = 2
 _COST_OF_A_FOLD = 10
 COST_OF_A_FAR_ELEMENT = 6
-_MOST_LINES_KEPT = 128
+MOST_LINES_KEPT = 128
 _LEAST_WIDE = 2**17
 
 
@@ -186,7 +186,7 @@ def cheapest_axis(
         n = max(sizes[axis], 1)
 
         def touch(walk: Walk) -> float:
-            each = COST_OF_A_FAR_ELEMENT if walk.wide and n > _MOST_LINES_KEPT else _COST_OF_A_LONE_ELEMENT
+            each = COST_OF_A_FAR_ELEMENT if walk.wide and n > MOST_LINES_KEPT else _COST_OF_A_LONE_ELEMENT
             return 1 if axis == walk.in_order or axis not in walk.axes else min(n, lanes) * each
 
         memory = sum(map(touch, walks)) + _COST_OF_A_STORE * touch(target) / terms * (axis not in reduced)

@@ -14,7 +14,7 @@ from zymase.ir import ops
 from zymase.ir.analysis import use_counts
 from zymase.ir.core import Block, Op, Value
 from zymase.ir.ranges import Ranges
-from zymase.native.kinds import FREE, cost_of, goes_to_numpy
+from zymase.native.kinds import FREE, cost_of, goes_to_numpy, is_contiguous
 from zymase.native.own_ops import MATMUL, OVERLAY, ROUTINE, UFUNC
 
 _CACHE_BYTES = 256 * 1024
@@ -35,12 +35,6 @@ def lazy_values(function: Block) -> set[Value]:
     fusion = _Fusion(function)
     fusion.decide(function)
     return fusion.lazy
-
-
-def _is_contiguous(window: ops.Window, x: Value) -> bool:
-    partial = [axis for axis, span in enumerate(window) if span != (0, x.shape[axis], 1)]
-    last = partial[-1] if partial else 0
-    return window[last].step in (0, 1) and all(span.size == 1 for span in window[:last])
 
 
 class _Fusion:
@@ -129,7 +123,7 @@ class _Fusion:
 
     def _needs_contiguous(self, value: Value) -> None:
         part = value.made_by(ops.SLICE)
-        if part and _is_contiguous(ops.window_of(part), part.operands[0]):
+        if part and is_contiguous(part):
             self._needs_contiguous(part.operands[0])
         elif not value.made_by(ops.RESHAPE):
             self.lazy.discard(value)
