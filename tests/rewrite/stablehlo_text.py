@@ -54,7 +54,7 @@ def module(example):
 def op_names(text):
     """List a module's ops, other than constants, the broadcasts that fill an array with one, and those in reducers."""
     scalars = set(re.findall(r"(%\w+) = stablehlo.constant .*: tensor<[a-z]", text))
-    found = re.findall(r'%[\w:]+ = "?stablehlo\.(\w+)"?[ (]*(%\w+)?', text)
+    found = re.findall(r'%[\w:]+ = "?(?:stablehlo|chlo)\.(\w+)"?[ (]*(%\w+)?', text)
     return " ".join(
         name for name, first in found if name != "constant" and (name, first in scalars) != ("broadcast_in_dim", True)
     )
@@ -123,6 +123,29 @@ def concatenate(*parts, axis=0):
 def update(x, new, *starts):
     starts = [start if isinstance(start, Tensor) else const(start, dtype=np.int32) for start in starts]
     return op("dynamic_update_slice", [x, new, *starts], x.like)
+
+
+def window(x, start, *sizes):
+    return op("dynamic_slice", [x, *[start] * len(sizes)], np.zeros(sizes, x.like.dtype), _array("slice_sizes", sizes))
+
+
+def reverse(x, *axes):
+    return op("reverse", [x], x.like, _array("dimensions", axes))
+
+
+def conj(z):
+    _lines.append(f"{(name := f'%v{len(_lines)}')} = chlo.conj {z.name} : {type_of(z.like)} -> {type_of(z.like)}")
+    return Tensor(name, z.like)
+
+
+def branch(name, choice, *sides):
+    """Write an `if` or a `case`. Each side is a function that gives one result."""
+    regions = []
+    for side in sides:
+        start, result = len(_lines), side()
+        regions.append(f"{{ {' '.join(_lines[start:])} stablehlo.return {result.name} : {type_of(result.like)} }}")
+        _lines[start:] = [""] * (len(_lines) - start)
+    return op(name, [choice], result.like, "", f"({', '.join(regions)})")
 
 
 def _reducer(body):

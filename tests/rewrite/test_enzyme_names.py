@@ -11,9 +11,11 @@ import pytest
 import zymase as zy
 from tests.rewrite.stablehlo_text import (
     barrier,
+    branch,
     broadcast,
     compare,
     concatenate,
+    conj,
     const,
     convert,
     dot,
@@ -26,11 +28,13 @@ from tests.rewrite.stablehlo_text import (
     pad,
     part,
     reshape,
+    reverse,
     set_row,
     take_rows,
     total,
     transpose,
     update,
+    window,
 )
 from tests.stablehlo_support import by_xla
 from tests.support import assert_same, wave
@@ -213,6 +217,37 @@ CASES = {
     "scatter_to_dynamic_update_slice": (lambda x, row: set_row(x, row, index(1)), "dynamic_update_slice"),
 }
 
+
+def joined(x, y):
+    return exp(each("complex", x, y, dtype=complex))
+
+
+# The same for names that the pipeline lacks.
+FURTHER_CASES = {
+    "cse_dynamic_slice": (lambda x, k: [window(x, k, 2, 2) for _ in "ab"], "dynamic_slice"),
+    "cse_dynamic_update_slice": (lambda x, row, k: [update(x, row, k, k) for _ in "ab"], "dynamic_update_slice"),
+    "cse_reverse": (twice(lambda x, y: reverse(x, 0)), "reverse"),
+    "clamp_const_prop": (lambda: each("clamp", const(2, (3, 4)), table(), 2.5), ""),
+    "noop_reverse": (lambda row: reverse(row, 0), ""),
+    "reverse_transpose": (lambda x: reverse(transpose(x), 0), "reverse transpose"),
+    "reshape_insertions_broadcast_in_dim_simplify": (
+        lambda x: reshape(broadcast(x, (5, 3, 4), (1, 2)), 5, 1, 3, 4),
+        "broadcast_in_dim",
+    ),
+    "dynamic_slice_simplify": (lambda k: window(const(2, (3, 4)), k, 2, 2), ""),
+    "transpose_iota": (lambda: transpose(iota((300, 40))), "iota"),
+    "broadcast_iota": (lambda: broadcast(iota((300,)), (300, 40), (0,)), "iota"),
+    "full_reduce_reshape_or_transpose": (lambda x: total(transpose(x), 0, 1), "reduce"),
+    "real_conj_simplify": (lambda x, y: each("real", conj(joined(x, y)), dtype=float), "complex exponential real"),
+    "negate_imag_conj": (
+        lambda x, y: each("negate", each("imag", conj(joined(x, y)), dtype=float)),
+        "complex exponential imag",
+    ),
+    "conj_real": (lambda x: convert(conj(x), "f8"), ""),
+    "if_inline": (lambda x, y: branch("if", const(True, dtype=bool), lambda: exp(x), lambda: y), "exponential"),
+    "case_to_if": (lambda x, y, k: branch("case", k, lambda: x, lambda: y), "convert compare if"),
+}
+
 # For each name, the shapes in a chain of dynamic broadcasts, their other operands, and the ops that are left.
 DYNAMIC_CASES = {
     "dynamic_broadcast_in_dim_op_not_actually_dynamic": (
@@ -269,9 +304,9 @@ def test_every_name_of_the_pipeline_has_a_case():
     assert set(CASES) | set(DYNAMIC_CASES) == NAMES
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", CASES | FURTHER_CASES)
 def test_a_name_does_its_rewrite_alone_and_keeps_the_result(name):
-    example, left = CASES[name]
+    example, left = (CASES | FURTHER_CASES)[name]
     before, args = module(example)
     after, fired = optimised(before, choosing(name))
     assert op_names(after) == left != op_names(before)

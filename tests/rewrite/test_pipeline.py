@@ -6,7 +6,7 @@ import pytest
 from tests.ir_support import build_for, count
 from tests.rewrite import manual
 from tests.rewrite.examples import EXAMPLES, flipped, framed
-from tests.rewrite.test_enzyme_names import NAMES, choosing
+from tests.rewrite.test_enzyme_names import FURTHER_CASES, NAMES, choosing
 from tests.support import assert_same, wave
 from zymase import ZymaseError
 from zymase.ir import build, ops
@@ -187,7 +187,7 @@ def uses_of_arrays(x, k):
 def test_each_further_name_of_enzymes_fires_on_some_example_and_keeps_its_result():
     blocks = [build_for(body, X, np.int64(0)) for body in (*EXAMPLES.values(), uses_of_arrays, uses_of_every_op)]
     idle = []
-    for name in enzyme_names.SELECTIONS.keys() - NAMES:
+    for name in enzyme_names.SELECTIONS.keys() - NAMES - FURTHER_CASES.keys():
         patterns = catalogue.select([Choice(name, arguments=(1,) * name.startswith("no_nan"))])
         for block in (block for block in blocks if any(op.definition in patterns[0].roots for op in block.walk())):
             rewritten = matcher.rewrite(block, patterns, fired := Counter())

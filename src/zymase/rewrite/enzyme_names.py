@@ -71,6 +71,7 @@ _SHARED = {
 _FOLDED = {
     **_ELEMENTWISE_IN_BOTH,
     **_same("sub", "not", "cos", "sin", "tan", "complex", "lgamma", "tgamma", "reduce", "gather"),
+    "clamp": (ops.MIN, ops.MAX),
     "log_plus_one": (ops.LOG1P,),
     "round_nearest_even": (ops.ROUND,),
     "rem": _REMAINDERS,
@@ -79,7 +80,7 @@ _FOLDED = {
 }
 
 _SLICE_OF = {
-    "slice": ((SLICE,), _use("merge_slices")),
+    **dict.fromkeys(("slice", "dynamic_slice"), ((SLICE,), _use("merge_slices"))),
     "concat": ((CONCATENATE,), _use("slice_of_concatenation", shared=True)),
     "elementwise": (ELEMENTWISE, _use("slice_of_elementwise", most=1)),
     "transpose": ((TRANSPOSE,), _use("slice_of_transpose")),
@@ -121,10 +122,13 @@ SELECTIONS: dict[str, tuple[Use, ...]] = {
     "select_to_logical": _use("select_to_logic"),
     "real_op_canon": _use("part_of_complex", ops.REAL),
     "imag_op_canon": _use("part_of_complex", ops.IMAG),
+    "real_conj_simplify": _use("part_of_complex", ops.REAL),
+    "negate_imag_conj": _use("part_of_complex", ops.IMAG) + _use("cancel_negations", ops.NEG),
     "const_prop_through_barrier": _use("constant_through_barrier"),
     "no_nan_self_sub_simplify": _use("cancel_equal_operands", SUB, takes="unsafe"),
     "no_nan_compare_simplify": _use("cancel_equal_operands", *_COMPARISONS, takes="unsafe"),
     "no_nan_mul_simplify": _use("multiply_zero", MUL, takes="unsafe"),
+    "no_nan_div_simplify": _use("multiply_zero", DIV, takes="unsafe"),
     "all_finite_is_finite": _use("assume_finite"),
     # Conversions
     "convert_op_canon": _use("change_nothing", CONVERT),
@@ -149,19 +153,20 @@ SELECTIONS: dict[str, tuple[Use, ...]] = {
     "transpose_transpose": _use("merge_transposes"),
     "transpose_is_reshape": _use("rearrangement_as_reshape", TRANSPOSE),
     "transpose_broadcast_in_dim_to_broadcast_in_dim": _use("transpose_of_broadcast"),
+    "transpose_iota": _use("transpose_of_broadcast"),
     "reshape_op_canon": _use("change_nothing", RESHAPE) + _fold(RESHAPE),
     "reshape_simplify": _fold(RESHAPE) + _use("reshape_of_splat"),
     "merge_consecutive_reshapes": _use("merge_reshapes"),
     "reshape_iota": _use("reshape_of_iota") + _use("reshape_of_broadcast"),
-    "reshape_empty_broadcast": _use("reshape_of_broadcast"),
-    "reshape_broadcast": _use("reshape_of_broadcast"),
+    **dict.fromkeys(("reshape_broadcast", "reshape_empty_broadcast"), _use("reshape_of_broadcast")),
+    **{f"reshape_{how}_broadcast_in_dim_simplify": _use("reshape_of_broadcast") for how in ("deletions", "insertions")},
     "reorder_elementwise_and_shape_op": _use("rearrange_after_elementwise") + _use("broadcast_after_elementwise"),
     "elementwise_all_transpose_operands_simplify": _use("rearrange_after_elementwise"),
     "elementwise_reshape_like": _use("rearrange_after_elementwise"),
     # Slices and writes
     "noop_slice": _use("whole_window", SLICE),
     "slice_simplify": _fold(SLICE) + _use("slice_of_broadcast"),
-    "slice_broadcast": _use("slice_of_broadcast"),
+    **dict.fromkeys(("slice_broadcast", "dynamic_slice_simplify"), _use("slice_of_broadcast")),
     **{f"slice_{name}": uses for name, (_, uses) in _SLICE_OF.items()},
     **{
         f"slice_reshape_{name}": _use("slice_of_reshape", reshaped=makers) + uses
@@ -170,11 +175,11 @@ SELECTIONS: dict[str, tuple[Use, ...]] = {
     "slice_reshape": _use("slice_of_reshape"),
     "slice_reduce": _use("slice_of_reduction"),
     **dict.fromkeys(
-        ("slice_reverse", "dynamic_slice_slice", "slice_dynamic_slice", "dynamic_slice_dynamic_slice"),
+        ("slice_reverse", "dynamic_slice_slice", "dynamic_slice_dynamic_slice"),
         _use("merge_slices"),
     ),
-    "dynamic_slice_elementwise": _use("slice_of_elementwise"),
-    "dynamic_slice_transpose": _use("slice_of_transpose"),
+    **dict.fromkeys(("dynamic_slice_elementwise", "slice_select_to_select_slice"), _use("slice_of_elementwise")),
+    **dict.fromkeys(("dynamic_slice_transpose", "reverse_transpose"), _use("slice_of_transpose")),
     "slice_of_dynamic_update": _use("slice_of_update"),
     "dynamic_update_slice_elim": _use("whole_window", ops.UPDATE),
     "dynamic_update_to_concat": _use("update_as_concatenation"),
@@ -227,7 +232,7 @@ SELECTIONS: dict[str, tuple[Use, ...]] = {
     "reduce_concat": _use("reduction_of_concatenation", keeps_ties=False),
     "reduce_pad": _use("reduction_of_pad"),
     "reduce_reduce": _use("merge_reductions"),
-    "reduce_transpose_simplify": _use("reduction_of_transpose"),
+    **dict.fromkeys(("reduce_transpose_simplify", "full_reduce_reshape_or_transpose"), _use("reduction_of_transpose")),
     "broadcast_reduce": _use("reduction_of_broadcast"),
     # Products
     "dot_general_simplify": _use("dot_with_zeros_unsafe"),
@@ -247,8 +252,12 @@ SELECTIONS: dict[str, tuple[Use, ...]] = {
 }
 """A name's first use is its own rewrite. Any others do more of the same kind, or finish what the first began."""
 
-_HOISTED: tuple[str, ...] = ("slice", "elementwise", "concatenate", "transpose", "broadcastindim", "reshape", "pad")
-_HOISTED += ("dot_general", "reduce", "reverse", "dynamic_slice", "iota")
+_HOISTED = (
+    *("slice", "elementwise", "concatenate", "transpose", "broadcastindim", "reshape", "pad", "dot_general", "reduce"),
+    *("reverse", "dynamic_slice", "iota", "convolution", "while"),
+)
+_SHARED_ANYWAY = ("dynamic_slice", "dynamic_update_slice", "reverse", "sign", "clamp", "conj", "convolution", "fft")
+_UNUSED = ("while_deadresult", "if_remove_unused", "case_remove_unused")
 
 DONE_ANYWAY: dict[str, str] = {
     "dynamic_broadcast_in_dim_op_not_actually_dynamic": "Import makes a plain broadcast of one of constant shape.",
@@ -261,6 +270,13 @@ DONE_ANYWAY: dict[str, str] = {
     "empty_reduce_op_canon": "Import gives the initial value for a reduction of no elements.",
     "zero_extent_tensor_canon": "Import makes a constant of a result with no elements.",
     "dynamic_slice_to_static": "The IR has one kind of slice, which is static if its starts are constants.",
+    "noop_reverse": "Import drops a reversal of axes of length one.",
+    "conj_real": "Import drops the conjugate of a real number.",
+    "if_inline": "Import takes the side of a branch that a constant chooses.",
+    "case_to_if": "Import makes branches of two sides from a `case`.",
+    "broadcast_iota": "Export writes a broadcast of an iota as one iota.",
+    **{f"cse_{name}": "Every pass that applies patterns shares equal ops." for name in _SHARED_ANYWAY},
+    **dict.fromkeys(_UNUSED, "Every pass that applies patterns drops the results that nothing needs."),
     **{f"{name}_licm": "Every pass that applies patterns lifts invariant ops out of loops." for name in _HOISTED},
 }
 """Names whose work needs no pattern."""
@@ -269,6 +285,7 @@ PASS_NAMES = {
     "greedy_while_loop_batch_fission": "raise-loops",
     "while_elementwise_reduction_to_reduce": "raise-loops",
     "parallel_while_to_batched_scatter": "raise-loops",
+    "while_is_copy_simplify": "raise-loops",
     "dot_general_slice_to_batch": "merge-products",
 }
 """Names whose work is a pass of its own. That runs after the patterns, which then run again."""
