@@ -78,6 +78,16 @@ def test_narrow_floats_work(dtype):
         assert_close(*(jax.jit(jax.value_and_grad(lambda x, g=g: jnp.sum(g(x))))(x) for g in (compiled, f)))
 
 
+@pytest.mark.parametrize("dtype", [jnp.int4, jnp.uint2, jnp.float4_e2m1fn])
+def test_numbers_of_under_a_byte_pass_to_machine_code_and_back(dtype):
+    def f(x, y):
+        return x.astype(float) + y, y.astype(dtype)
+
+    x, y = (jnp.arange(1000) % 4).astype(dtype), jnp.arange(1000.0) % 3
+    for got, want in zip(enzyme_jax_ir(pipeline_options=ENGINES["native"])(f)(x, y), f(x, y), strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
+
+
 def test_a_complex_argument_follows_jaxs_convention():
     def f(z):
         return jnp.tanh(z) * jnp.conj(z) + z**2

@@ -18,6 +18,7 @@ from zymase.errors import UsersFrames
 from zymase.ir.core import Block, Effect
 from zymase.ir.inlining import inline_calls
 from zymase.ir.stages import run_pass
+from zymase.jax import widths
 from zymase.jax.functions import Function, kept
 from zymase.stablehlo.export import Target, Unbounded, export
 from zymase.xla import ffi
@@ -52,8 +53,9 @@ def _needs_host(op: Any) -> bool:
 
 @kept
 def _as_machine_code(function: Function) -> tuple[Module, ffi.NativeCall]:
-    call = native_call(_final(function), function.options)
-    return Module(export(call.alone()).module(), function.results), call
+    call = native_call(widths.retyped(_final(function), widths.unpacked), function.options)
+    dtypes = ([type.dtype for type in types] for types in (function.params, function.results))
+    return Module(export(widths.with_signature(call.alone(), *dtypes)).module(), function.results), call
 
 
 def on_cpu(ctx: Any, *args: Any, function: Function) -> Any:

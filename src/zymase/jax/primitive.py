@@ -18,7 +18,7 @@ from zymase.ir.core import Block, Effect
 from zymase.jax import lowering
 from zymase.jax.functions import Function, kept
 from zymase.jax.masks import Mask, chosen, merged, negated
-from zymase.jax.widths import narrowed
+from zymase.jax.widths import held_as, retyped
 
 CALL: Any = Primitive("zymase_call")
 CALL.multiple_results = True
@@ -29,7 +29,7 @@ getattr(jax_util, "weakref_cache_key_types", set[Any]()).update([Function, *Func
 
 def prepared(block: Block, options: Options, name: str) -> Function:
     """Optimise a function, and give it a signature that JAX's present mode can hold."""
-    return Function(name, options.optimise(narrowed(block)), options)
+    return Function(name, options.optimise(retyped(block, held_as)), options)
 
 
 def bind(function: Function, args: Sequence[Any]) -> list[Any]:

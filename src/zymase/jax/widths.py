@@ -1,8 +1,8 @@
-"""Carries 64-bit numbers through JAX, which in its 32-bit mode has none."""
+"""Carries numbers that cannot pass through JAX as they are: those of 64 bits in its 32-bit mode, or of under 8."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from zymase.ir import build, ops, stacks
 from zymase.ir.builder import function as build_function
 from zymase.ir.copier import inline
-from zymase.ir.core import Block, Data, DType, Type, Value
+from zymase.ir.core import Block, Data, DType, Type, Value, is_small_type, limits
 from zymase.ir.ops import Span
 
 _WORD, _DOUBLE_WORD = np.dtype(np.uint32), np.dtype(np.uint64)
@@ -29,16 +29,25 @@ def is_64_bit() -> bool:
     return not is_too_wide(_DOUBLE_WORD)
 
 
-def narrowed(function: Block) -> Block:
-    """Round the signature of a function as JAX rounds an array. Inside, it keeps its own precision."""
-    if not any(is_too_wide(x.dtype) for x in (*function.args, *function.results)):
+def unpacked(dtype: DType) -> DType:
+    """Return a dtype of whole bytes for one of under 8 bits. XLA packs those several to a byte, and NumPy does not."""
+    return ops.in_wide_sums(dtype) if is_small_type(dtype) and limits(dtype).bits < 8 else dtype
+
+
+def with_signature(function: Block, params: Sequence[DType], results: Sequence[DType]) -> Block:
+    """Return a function that takes and gives other dtypes. Inside, it keeps its own."""
+    if [*params, *results] == [x.dtype for x in (*function.args, *function.results)]:
         return function
 
     def body(*args: Value) -> list[Value]:
-        results = inline(function, [build.convert(x, p.dtype) for x, p in zip(args, function.args, strict=True)])
-        return [build.convert(x, held_as(x.dtype)) for x in results]
+        values = inline(function, [build.convert(x, p.dtype) for x, p in zip(args, function.args, strict=True)])
+        return list(map(build.convert, values, results))
 
-    return build_function([Type(held_as(x.dtype), x.shape) for x in function.args], body)
+    return build_function([Type(dtype, x.shape) for x, dtype in zip(function.args, params, strict=True)], body)
+
+
+def retyped(function: Block, change: Callable[[DType], DType]) -> Block:
+    return with_signature(function, *([change(x.dtype) for x in side] for side in (function.args, function.results)))
 
 
 # As words of 32 bits along a new first axis, a number passes unchanged, but has no derivative.
