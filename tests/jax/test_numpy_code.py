@@ -170,3 +170,12 @@ def test_a_traced_integer_is_never_taken_for_a_constant():
     layers = (lambda x: x, lambda x: x.astype(int)[:1])
     with pytest.raises(zy.ZymaseError):
         jax.jit(zy.jit(lambda x, k: layers[k](x)))(array(3), 1)
+
+
+def test_a_call_that_is_the_whole_body_of_a_loop_is_made_on_every_trip():
+    step = zy.jit(lambda state: (state[0] + 1, state[1] * 2))
+    run = jax.jit(lambda x: jax.lax.while_loop(lambda state: state[0] < 5, step, (x, x)))
+    # A loop whose call has been lifted out would never end, so look before running it.
+    entry = run.lower(jnp.float32(1)).compile().as_text().partition("ENTRY")[2]
+    assert "custom-call" not in entry
+    assert run(jnp.float32(1)) == (5, 16)

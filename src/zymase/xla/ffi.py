@@ -20,7 +20,7 @@ import jax
 from zymase.errors import ZymaseError
 from zymase.ir import ops, stacks
 from zymase.ir.builder import function
-from zymase.ir.core import Block, Data, Effect, Type, Value
+from zymase.ir.core import BOOL, Block, Data, Effect, Type, Value
 from zymase.llvm import jit
 from zymase.llvm.arena import Arena
 from zymase.stablehlo.names import type_text
@@ -158,7 +158,10 @@ class NativeCall(ops.Opaque):
     def __init__(self, code: Code, params: Sequence[Type], results: Sequence[Type], effect: Effect) -> None:
         if any(type.static_shape is None for type in (*params, *results)):
             raise ZymaseError("XLA cannot call a function in which the shape of a result depends on the data")
-        self._params, self._results, self.effect = list(params), list(results), effect
+        self._params, self.effect, self._count = list(params), effect, len(results)
+        # Where the results of one call are the whole state of a loop, XLA takes that state for a constant, and makes
+        # the call only once. A spare result, which nothing writes or reads, keeps that from happening.
+        self._results = [*results, Type(BOOL)] if len(results) > 1 else list(results)
         self._record = _Record(code)
         weakref.finalize(self, self._record.free_idle_arenas).atexit = False
 
@@ -167,7 +170,7 @@ class NativeCall(ops.Opaque):
 
     def alone(self) -> Block:
         """Return a function that only makes this call."""
-        return function(self._params, lambda *args: stacks.emit(ops.CALL, *args, callee=self))
+        return function(self._params, lambda *args: stacks.emit(ops.CALL, *args, callee=self)[: self._count])
 
     @property
     def spelling(self) -> Spelling:
