@@ -18,6 +18,7 @@ test-xla: $(VENV)/has-test
 fuzz: $(VENV)/has-test
 	ZYMASE_CACHE_MB=0 $(BIN)/python -m tests.fuzz run .fuzz --minutes $(MINUTES)
 	$(BIN)/python -m tests.native.random_nests 0 1000
+	ZYMASE_CACHE_MB=0 $(BIN)/python -m tests.fuzz.integers 0 1000
 
 corpus: $(VENV)/has-test
 	$(BIN)/python -m tests.corpus $(ZYMASE_CORPUS)

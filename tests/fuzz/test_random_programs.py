@@ -2,6 +2,7 @@ import collections
 
 import hypothesis
 
+from tests.fuzz import integers
 from tests.fuzz.checks import Checker
 from tests.fuzz.programs import QUICK_SIZES, Tangle, programs
 
@@ -28,3 +29,8 @@ def test_random_programs_agree_with_numpy_and_finite_differences():
 def test_programs_that_tangle_their_arrays_are_right_or_refused():
     tally = check_programs(programs(writer=Tangle, sizes=QUICK_SIZES), 60, only=("values", "interpreter"))
     assert tally["programs refused"] < tally["programs"] / 2
+
+
+def test_integers_of_mixed_types_are_right_or_refused():
+    tally = integers.check(range(40), "interpreter")
+    assert tally["refused"] < tally["right"] / 10

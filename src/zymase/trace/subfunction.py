@@ -215,6 +215,8 @@ class _Attempt:
             return done[id(x)][1]
 
         def moved(x: Any) -> Any:
+            if isinstance(x, Scalar) and x.really:
+                return Scalar(move(x.value), really={kind: move(flag) for kind, flag in x.really.items()})
             if isinstance(x, Scalar) and move(x.value) is not x.value:
                 return scalar(move(x.value), python=x.python)
             if isinstance(x, Array):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from zymase.ir import build
 from zymase.ir.core import Constant, Data, DType, Extent, Shape, Value, now
@@ -17,6 +17,9 @@ from zymase.trace.journal import Shared
 from zymase.trace.layout import Layout
 from zymase.trace.table import METHODS, PROPERTIES, dispatch, implements, run
 from zymase.trace.views import Part, Reshaped, Skewed, Step, Strided
+
+IntegerType: TypeAlias = DType | None
+"""None stands for Python's `int`."""
 
 
 def shape_text(shape: Shape) -> str:
@@ -154,12 +157,16 @@ class TracedMethod(Transient):
 
 
 class Scalar(Traced):
-    """A Python number if `python` is true, and otherwise a NumPy scalar."""
+    """A Python number if `python` is true, and otherwise a NumPy scalar.
+
+    An integer that has crossed a join may be of another type in some runs. `really` has a flag for each of those.
+    """
 
     extents = ()
 
-    def __init__(self, value: Value, *, python: bool = False) -> None:
+    def __init__(self, value: Value, *, python: bool = False, really: Mapping[IntegerType, Value] = {}) -> None:
         self.value, self.dtype, self.python = value, value.dtype, python
+        self.really = {kind: flag for kind, flag in really.items() if build.number_of(flag) is not False}
 
     def read(self) -> Value:
         return self.value

@@ -43,12 +43,47 @@ def test_integer_and_float_join_as_a_float(backend):
     assert (got, type(got)) == (1.0, float)
 
 
-def test_python_integer_does_not_join_a_type_that_would_wrap():
-    with pytest.raises(zy.ZymaseError, match="wraps around"):
-        interpreted(lambda x, small: 300 if x[0] > 0 else small)(wave(6), np.uint8(3))
+def test_python_integer_joins_a_narrow_one():
+    def brightest(image):
+        best, least, total = 0, 256, 0
+        for pixel in image:
+            best, least = max(best, pixel), min(least, pixel)
+            if pixel > 100:
+                total += pixel
+        return int(best), int(least), int(total)
+
+    images = (np.zeros(MANY, np.uint8),), ((127 + 120 * wave(MANY)).astype(np.uint8),)
+    assert_like_numpy(brightest, *images)
 
 
-@pytest.mark.parametrize(("start", "dtype"), [(1e300, np.float32), (1e-60, np.float32), (-1, np.uint32)])
+@pytest.mark.parametrize(
+    ("one", "other", "use"),
+    [
+        (2**31 - 1, np.int32(5), lambda t: t + 1),
+        (0, np.uint8(5), lambda t: t - 1),
+        (2, np.uint8(4), np.sqrt),
+        (np.int8(100), np.int64(100), lambda t: t * 2),
+        (100, np.int64(100), lambda t: (t + np.full(2, 100, np.int8))[0]),
+    ],
+)
+def test_run_is_refused_if_the_true_type_of_an_integer_would_give_another_result(backend, one, other, use):
+    compiled = zy.jit(lambda x: float(use(one if x > 0 else other)), backend=backend)
+    assert compiled(-1.0) == use(other)
+    with pytest.raises(zy.ZymaseError, match="which type of integer"):
+        compiled(1.0)
+
+
+def test_true_type_of_an_integer_outlives_a_derivative():
+    def inner(x, small):
+        return x * x, 0 if x > 0 else small
+
+    compiled = interpreted(lambda x, small: zy.grad(inner, has_aux=True)(x, small)[1] - 1)
+    assert compiled(-1.0, np.uint8(3)) == 2
+    with pytest.raises(zy.ZymaseError, match="which type of integer"):
+        compiled(1.0, np.uint8(3))
+
+
+@pytest.mark.parametrize(("start", "dtype"), [(1e300, np.float32), (1e-60, np.float32), (-1, np.uint64)])
 def test_python_number_does_not_join_a_type_that_cannot_hold_it(start, dtype):
     def last_large(x):
         found = start

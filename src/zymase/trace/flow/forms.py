@@ -14,14 +14,15 @@ from zymase.trace import containers, host
 from zymase.trace.choices import Choice
 from zymase.trace.containers import Attributes, Contents, kind_of, owned
 from zymase.trace.context import Poison, Remedy, trace
+from zymase.trace.flow.array_forms import ArrayForm, Sliding, Whole
 from zymase.trace.flow.chosen import Choices, Texts, can_be_chosen
 from zymase.trace.flow.growing import Growing
 from zymase.trace.flow.join import Broken, Form, Join, Maybe, describe
-from zymase.trace.flow.numeric_forms import ArrayForm, Number, Sliding, Whole
+from zymase.trace.flow.number_form import Number
 from zymase.trace.journal import UNBOUND
 from zymase.trace.lists import SEQUENCES, plain, rows_of
 from zymase.trace.operands import is_scalar
-from zymase.trace.values import Array, Traced, Transient
+from zymase.trace.values import Array, Scalar, Transient
 from zymase.trace.views import run_time_numbers
 
 
@@ -81,8 +82,8 @@ def form_of(value: Any, join: Join) -> Form:
         is_old = value.serial < join.opened
     elif isinstance(value, Array):
         is_old = value.base.born < join.opened and all(map(join.sees, run_time_numbers(value.steps)))
-    elif isinstance(value, Traced):
-        is_old = value.read().serial < join.opened
+    elif isinstance(value, Scalar):
+        is_old = all(map(join.sees, (value.value, *value.really.values())))
     elif isinstance(value, Choice):
         is_old = join.sees(value.code)
     elif cell := owned(value):

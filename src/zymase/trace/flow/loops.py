@@ -15,7 +15,7 @@ from zymase.trace.concrete import concrete, dependence
 from zymase.trace.context import Refusal, Remedy, Retrace, Site, refusal, store, trace
 from zymase.trace.flow.branches import branch, raise_at_run_time
 from zymase.trace.flow.crossing import Crossing
-from zymase.trace.flow.numeric_forms import Number
+from zymase.trace.flow.number_form import Number
 from zymase.trace.journal import Cell
 from zymase.trace.operands import value_of
 from zymase.trace.values import Base, Scalar, scalar

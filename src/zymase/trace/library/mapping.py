@@ -13,7 +13,7 @@ import numpy as np
 from zymase.ir import build
 from zymase.ir.core import BOOL, DType, Shape, as_value
 from zymase.trace.context import refuse, require, trace
-from zymase.trace.flow.numeric_forms import may_be_narrower
+from zymase.trace.flow.number_form import may_be_narrower
 from zymase.trace.library.composing import fresh, xp
 from zymase.trace.library.shapes import move_axis
 from zymase.trace.operands import as_array, axis_from, dtype_of, index_of, is_single, shape_from, value_of, with_shape

@@ -13,6 +13,7 @@ from zymase.ir.builder import current
 from zymase.ir.core import INDEX, Value
 from zymase.trace.concrete import concrete, dependence
 from zymase.trace.context import Refusal, require
+from zymase.trace.library import true_types
 from zymase.trace.library.ufuncs import apply_ufunc
 from zymase.trace.operands import python_type, value_of
 from zymase.trace.python import objects, pure
@@ -56,7 +57,7 @@ def _operate(name: str, *operands: Any) -> Any:
         return objects.operate(name, *operands)
     kinds = set(map(python_type, operands))
     if None in kinds or name == "matmul":
-        return _on_arrays(name, *operands)
+        return true_types.of_operator(_on_arrays(name, *operands), operands)
     if complex in kinds and name in ("lt", "le", "gt", "ge"):
         raise TypeError("complex numbers have no order")
     if kinds <= {bool, int} and name != "truediv" and not (kinds == {bool} and name in _KEEP_BOOLS):

@@ -15,6 +15,7 @@ from zymase.ir.core import BOOL, INDEX, DType, Shape, Value
 from zymase.trace import layout as layouts
 from zymase.trace.context import refuse
 from zymase.trace.layout import Layout
+from zymase.trace.library import true_types
 from zymase.trace.library.composing import UNSET, stand_in
 from zymase.trace.library.elementwise import RULES, RULES_OF_SEVERAL
 from zymase.trace.operands import (
@@ -31,7 +32,7 @@ from zymase.trace.operands import (
     value_of,
 )
 from zymase.trace.table import dispatch, implements
-from zymase.trace.values import Array, Traced, array_or_scalar, new_array, scalar, shape_text
+from zymase.trace.values import Array, Scalar, Traced, array_or_scalar, new_array, scalar, shape_text
 from zymase.trace.views import Part
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -108,16 +109,24 @@ def apply_ufunc(
     if where is True and out is not ... and not any(isinstance(x, Traced) for x in (*operands, *outputs)):
         with np.errstate(all="ignore"):
             return ufunc(*operands, *outputs, dtype=dtype, casting=casting)
-    values = list(map(value_of, operands, loop_dtypes(ufunc, operands, dtype, casting)))
-    target = next((x for x in outputs if isinstance(x, Array) and x.ndim >= max(v.rank for v in values)), None)
-    values = broadcast(*values) if target is None else [stretch(x, target.extents) for x in values]
-    results = RULES_OF_SEVERAL[ufunc](*values) if ufunc in RULES_OF_SEVERAL else [RULES[ufunc](*values)]
+    loop = functools.partial(loop_dtypes, ufunc, dtype=dtype, casting=casting)
+
+    def compute(operands: Sequence[Any]) -> Sequence[Value]:
+        values = list(map(value_of, operands, loop(operands)))
+        target = next((x for x in outputs if isinstance(x, Array) and x.ndim >= max(v.rank for v in values)), None)
+        values = broadcast(*values) if target is None else [stretch(x, target.extents) for x in values]
+        return RULES_OF_SEVERAL[ufunc](*values) if ufunc in RULES_OF_SEVERAL else [RULES[ufunc](*values)]
+
+    results = compute(operands := true_types.with_room(operands))
+    really = true_types.check(operands, results, loop, compute)
     shape = results[0].shape
     layout = (
         layout_after(*operands, *outputs, shape=shape) if layouts.letter(order) == "K" else layouts.named(order, shape)
     )
     pairs = zip(results, outputs, strict=True)
     delivered = tuple(deliver(*pair, where=where, layout=layout, casting=casting) for pair in pairs)
+    if really:
+        delivered = tuple(Scalar(x.value, really=really) if isinstance(x, Scalar) else x for x in delivered)
     return delivered if ufunc in RULES_OF_SEVERAL else delivered[0]
 
 

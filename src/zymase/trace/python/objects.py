@@ -16,9 +16,9 @@ from zymase.trace.choices import Choice
 from zymase.trace.concrete import concrete, dependence
 from zymase.trace.containers import changing, kind_of, leaves, nodes, owned
 from zymase.trace.context import Poison, Raised, Refusal, here, refuse, require, trace
+from zymase.trace.flow.array_forms import same_array
 from zymase.trace.flow.branches import choose, split, switch
 from zymase.trace.flow.join import Maybe
-from zymase.trace.flow.numeric_forms import same_array
 from zymase.trace.immutable import is_immutable
 from zymase.trace.lists import SEQUENCES, GrowingList, Rows, plain
 from zymase.trace.python import attributes, calls, pure, sequences

@@ -1,23 +1,18 @@
-"""The forms of numbers and of arrays."""
+"""The forms of arrays."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from zymase.ir import build, ops
-from zymase.ir.analysis import reachable
-from zymase.ir.core import GROWING, INDEX, Constant, Counter, DType, Extent, Type, Value, as_value
+from zymase.ir.core import GROWING, INDEX, Counter, DType, Extent, Type, Value, as_value
 from zymase.ir.ops import Span
-from zymase.trace.context import Poison, Refusal, require, store, trace
+from zymase.trace.context import Poison, store, trace
 from zymase.trace.flow.join import Broken, Form, Join, describe
 from zymase.trace.layout import Layout
-from zymase.trace.operands import dtype_of, is_scalar, python_type, result_dtype, value_of
-from zymase.trace.values import Array, Base, Scalar, scalar
+from zymase.trace.values import Array, Base, scalar
 from zymase.trace.views import Strided, run_time_numbers
 
 
@@ -38,76 +33,6 @@ class Whole(Form):
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
         return next(values)
-
-
-def may_be_narrower(number: Any) -> bool:
-    """Tell whether a number comes from one that was of a narrower kind on some path: an integer, say."""
-    if not isinstance(number, Scalar):
-        return False
-    sources = reachable([number.value], lambda x: x.op.operands if x.op and not (x.shape or x.op.regions) else ())
-    return not trace().mixed.isdisjoint(sources)
-
-
-@dataclass(frozen=True, eq=False)
-class Number(Form):
-    """Numbers of different types take the type that adding them would give."""
-
-    dtype: DType
-    python: bool
-    mixed: bool = False
-
-    @staticmethod
-    def of(value: Any) -> Number:
-        return Number(dtype_of(value), bool(python_type(value)), may_be_narrower(value))
-
-    def is_exactly(self, value: Any) -> bool:
-        return is_scalar(value) and (dtype_of(value), bool(python_type(value))) == (self.dtype, self.python)
-
-    def widen(self, value: Any, join: Join) -> Form:
-        if not is_scalar(value):
-            return join.mismatch("a number", value)
-        mine = self.dtype.type(0).item() if self.python else self.dtype.type(0)
-        other = Number.of(value)
-        mixed = self.mixed or other.mixed or self.dtype.kind != other.dtype.kind
-        wider = Number(result_dtype(mine, value), self.python and other.python, mixed)
-        if wider.dtype.kind in "iu" and wider.dtype.itemsize < 4 and int in (python_type(mine), python_type(value)):
-            return join.broken(f"is either a Python integer or a {wider.dtype}, which wraps around; give it one type")
-        if type(value) in (int, float) and not _holds(wider.dtype, value):
-            return join.broken(f"is either {value!r} or a {wider.dtype}, which cannot hold that; give it one type")
-        return self if vars(wider) == vars(self) else wider
-
-    def types(self) -> list[Type]:
-        return [Type(self.dtype)]
-
-    def flatten(self, value: Any, join: Join) -> list[Value]:
-        crossing = value_of(value, self.dtype)
-        if (
-            isinstance(value, Scalar)
-            and value.dtype.kind == "f"
-            and np.finfo(self.dtype).bits < np.finfo(value.dtype).bits
-        ):
-            sizes = build.absolute(crossing), build.absolute(value.value)
-            kept = (build.eq(*(build.eq(size, extreme) for size in sizes)) for extreme in (0, math.inf))
-            require(
-                build.both(*kept),
-                Refusal,
-                f"a Python float meets a {self.dtype}, which cannot hold it; give them one type",
-            )
-        return [crossing]
-
-    def build(self, values: Iterator[Value], join: Join) -> Any:
-        value = next(values)
-        if self.mixed and not isinstance(value, Constant):
-            trace().mixed.add(value)
-        return scalar(value, python=self.python)
-
-
-def _holds(dtype: DType, number: float) -> bool:
-    """Tell whether a Python number keeps its size, up to rounding, in a dtype."""
-    if dtype.kind in "iu":
-        return bool(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max)
-    limits = np.finfo(dtype)
-    return not (0 < abs(number) < float(limits.smallest_subnormal) or float(limits.max) < abs(number) < math.inf)
 
 
 @dataclass(frozen=True, eq=False)
