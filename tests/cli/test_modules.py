@@ -99,6 +99,8 @@ def test_run_saves_its_results(inputs, zymase):
 def test_run_takes_numbers_and_prints(zymase):
     Path("scale.mlir").write_text(lowered(lambda x, k: x * k, np.float32(0), np.float32(0)))
     assert zymase("run scale.mlir 1.5 -2") == "result 0: float32 of shape ()\n-3.0\n"
+    assert zymase("run --function @main scale.mlir -1e3 --backend interpreter -- -inf").endswith("\ninf\n")
+    assert "does not fit its type" in zymase("run scale.mlir 1e39 1", fails=True)
 
 
 def test_run_reads_and_writes_bfloat16_as_raw_bytes(zymase):
@@ -111,12 +113,13 @@ def test_run_reads_and_writes_bfloat16_as_raw_bytes(zymase):
 @pytest.mark.parametrize(
     ("rest", "message"),
     [
-        ("w.npy", "takes 2 arrays, but 1 were given"),
+        ("w.npy", "takes 2 arrays, but 1 were given\n  float64 of shape (2, 3)\n  float64 of shape (3,)"),
         ("x.npy w.npy", "argument 0 of @main must be float64 of shape (2, 3)"),
         ("w.npy layer.mlir", "layer.mlir is neither an .npy nor an .npz file"),
         ("w.npy cut.npy", "cut.npy cannot be read"),
         ("w.npy pickled.npy", "pickled.npy cannot be read"),
-        ("w.npy absent.npy", "No such file"),
+        ("w.npy absent.npy", "absent.npy is not a file, a number or an option"),
+        ("w.npy x.npy --engine xla", "--engine is not a file, a number or an option"),
         ("w.npy x.npy -o out.npy", "name an .npz file, as there are 2 results"),
         ("w.npy x.npy -o nowhere/out.npz", "there is no folder"),
     ],

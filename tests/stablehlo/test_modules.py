@@ -158,3 +158,10 @@ def test_a_huge_constant_is_never_spelled_out():
     for backend in ("interpreter", "native", "xla"):
         with pytest.raises(MemoryError):
             zy.hlo_call(source=text, backend=backend)
+
+
+def test_a_module_that_calls_python_is_optimised_but_not_run():
+    text = zy.optimize_module(lowered(lambda x: jax.debug.print("{}", x) or x, wave(2)))
+    assert "python_cpu_callback" in text
+    with pytest.raises(zy.ZymaseError, match=r":\d+:\d+: this calls a Python function that is not in the module"):
+        zy.hlo_call(wave(2), source=text)

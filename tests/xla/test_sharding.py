@@ -12,9 +12,11 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 import zymase as zy
 from examples import two_processes
+from tests.stablehlo_support import lowered
 from tests.support import assert_same, wave
 from tests.xla_support import on_the_host, optimised_hlo
 from zymase.demo import waves
+from zymase.jax import hlo_call
 
 
 def sharded(tree, *spec, shape=(4,)):
@@ -100,3 +102,33 @@ def test_two_processes_agree_with_one():
     assert finished.returncode == 0, finished.stderr
     for name in ("wave gradient", "training step"):
         assert float(re.search(f"{name}: 4 devices in 2 processes, (\\S+)", finished.stdout)[1]) < 1e-10
+
+
+def test_a_module_with_a_shard_map_is_optimised_and_runs_on_as_many_devices():
+    mesh, x = jax.make_mesh((4,), ("i",), (jax.sharding.AxisType.Auto,)), wave(8)
+    squares = jax.shard_map(
+        lambda y: jax.lax.psum(y**2, "i"), mesh=mesh, in_specs=PartitionSpec("i"), out_specs=PartitionSpec()
+    )
+    text = zy.optimize_module(lowered(lambda y: squares(y.T + 1), x))
+    want = ((x + 1) ** 2).reshape(4, 2).sum(0)
+    assert_same(on_the_host(zy.hlo_call(sharded(x, "x"), source=text)), (want,))
+    with jax.enable_x64(True):
+        (total,) = hlo_call(jax.device_put(x, NamedSharding(mesh, PartitionSpec("i"))), source=text)
+        assert_same(np.array(total), want)
+        for call in (zy.hlo_call, hlo_call):
+            with pytest.raises(zy.ZymaseError, match="device count of 4, but this call's is 1"):
+                call(x, source=text)
+
+
+def test_a_sum_over_replicas_that_are_not_there_is_refused():
+    text = """func.func @main(%x: tensor<f64>) -> tensor<f64> {
+      %y = "stablehlo.all_reduce"(%x) ({
+        ^bb0(%a: tensor<f64>, %b: tensor<f64>):
+          %c = stablehlo.add %a, %b : tensor<f64>
+          stablehlo.return %c : tensor<f64>
+      }) {replica_groups = dense<[[0, 1]]> : tensor<1x2xi64>} : (tensor<f64>) -> tensor<f64>
+      return %y : tensor<f64>
+    }"""
+    for x in (1.0, sharded(np.ones(()))):
+        with pytest.raises(zy.ZymaseError, match=r"all_reduce .* talks to other replicas"):
+            zy.hlo_call(x, source=text)

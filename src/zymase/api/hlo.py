@@ -22,6 +22,7 @@ from zymase.trace.table import implements
 from zymase.trace.values import packed_array
 
 _MOST_KEPT = 32
+_MOST_LISTED = 8
 _UNNAMED = "<stablehlo>"
 _TAKES_PYTHON = {bool: "b", int: "iufc", float: "fc", complex: "c"}
 
@@ -103,7 +104,9 @@ def _describe(type: Type) -> str:
 def wanted_types(args: Sequence[Any], types: Sequence[Type], block: Block, name: str) -> list[Type]:
     """Check the arguments. A Python number takes its parameter's dtype, as it would beside a NumPy array."""
     if len(args) != len(block.args):
-        raise ZymaseError(f"@{name} takes {len(block.args)} arrays, but {len(args)} were given")
+        wanted = "".join(f"\n  {_describe(param.type)}" for param in block.args[:_MOST_LISTED])
+        wanted += "\n  ..." * (len(block.args) > _MOST_LISTED)
+        raise ZymaseError(f"@{name} takes {len(block.args)} arrays, but {len(args)} were given{wanted}")
     for number, (arg, type, param) in enumerate(zip(args, types, block.args, strict=True)):
         adapts = not param.shape and param.kind in _TAKES_PYTHON.get(python_type(arg) or object, "")
         if type != param.type and not adapts:
@@ -120,8 +123,9 @@ def imported_for(
     block = imported(source, function, types, name)
     triples = zip(args, arrays, wanted_types(args, types, block, function), strict=True)
     try:
-        return block, [x if x.dtype == type.dtype else np.asarray(arg, type.dtype) for arg, x, type in triples]
-    except OverflowError as error:
+        with np.errstate(over="raise"):
+            return block, [x if x.dtype == type.dtype else np.asarray(arg, type.dtype) for arg, x, type in triples]
+    except (OverflowError, FloatingPointError) as error:
         raise ZymaseError(f"an argument of @{function} does not fit its type: {error}") from None
 
 

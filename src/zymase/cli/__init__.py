@@ -1,4 +1,7 @@
-"""The `zymase` command. Each subcommand is a module with an `add_to(commands)`."""
+"""The `zymase` command. Each subcommand is a module with an `add_to(commands)`.
+
+One that gives `others` a default gets there the words that it has not declared.
+"""
 
 from __future__ import annotations
 

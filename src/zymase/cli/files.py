@@ -26,6 +26,15 @@ def add_module_argument(parser: argparse.ArgumentParser, *, optional: bool) -> N
     parser.add_argument("module", nargs="?" if optional else None, default=STANDARD, help=about)
 
 
+def add_function_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--function",
+        type=lambda name: name.removeprefix("@"),
+        default="main",
+        help="which of the module's functions (%(default)s)",
+    )
+
+
 def read_module(path: str) -> tuple[bytes, str]:
     """Return a module's bytes, and the name that errors give it."""
     return (sys.stdin.buffer.read(), "<stdin>") if path == STANDARD else (Path(path).read_bytes(), path)

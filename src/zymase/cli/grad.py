@@ -18,11 +18,13 @@ def add_to(commands: Any) -> None:
     parser = commands.add_parser("grad", help="write the derivative of a StableHLO function, as StableHLO")
     files.add_module_argument(parser, optional=True)
     parser.add_argument("-o", "--output", default=files.STANDARD, help="where to write it (standard output)")
-    parser.add_argument("--function", default="main", help="the function to differentiate (%(default)s)")
+    files.add_function_argument(parser)
     parser.add_argument(
         "--argnums", type=_numbers, metavar="K,K", help="the arguments that vary (all that hold floats)"
     )
-    parser.add_argument("--mode", choices=("reverse", "forward"), default="reverse", help="(%(default)s)")
+    parser.add_argument(
+        "--mode", choices=("reverse", "forward"), default="reverse", help="for cotangents or tangents (%(default)s)"
+    )
     parser.add_argument("--with-value", action="store_true", help="return the function's own results first")
     parser.add_argument("--memory", metavar="SIZE", help="a budget for the tapes, such as 256MB")
     parser.set_defaults(run=_grad)

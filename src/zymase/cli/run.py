@@ -12,19 +12,25 @@ import numpy as np
 from zymase.api import hlo
 from zymase.api.options import Backend, Options
 from zymase.cli import files
+from zymase.errors import ZymaseError
 from zymase.ir.core import DType, is_small_type
 
 
 def add_to(commands: Any) -> None:
-    parser = commands.add_parser("run", help="run a function of a StableHLO module")
-    files.add_module_argument(parser, optional=False)
-    parser.add_argument("inputs", nargs="*", help="its arguments in order: .npy files, .npz files and plain numbers")
-    parser.add_argument(
-        "-o", "--output", type=Path, help="an .npy or .npz file for the results, which are else printed"
+    parser = commands.add_parser(
+        "run",
+        help="run a function of a StableHLO module",
+        usage="%(prog)s [options] module [input ...]",
+        epilog="The inputs are the function's arguments in order: .npy files, .npz files and plain numbers.",
     )
-    parser.add_argument("--function", default="main", help="the function to run (%(default)s)")
+    files.add_module_argument(parser, optional=False)
+    parser.add_argument(
+        "-o", "--output", type=Path, help="save the results in an .npy or .npz file, and do not print them"
+    )
+    files.add_function_argument(parser)
     parser.add_argument("--backend", choices=get_args(Backend), default="auto", help="the engine (%(default)s)")
-    parser.set_defaults(run=_run)
+    # As a declared positional, the inputs could not follow an option, or look like one, as -1e-3 does.
+    parser.set_defaults(run=_run, others=[])
 
 
 def _arguments(word: str) -> list[Any]:
@@ -33,6 +39,8 @@ def _arguments(word: str) -> list[Any]:
     for kind in (int, float, complex):
         with contextlib.suppress(ValueError):
             return [kind(word)]
+    if not Path(word).exists():
+        raise ZymaseError(f"{word} is not a file, a number or an option")
     return list(files.read_arrays(Path(word)))
 
 
@@ -47,7 +55,7 @@ def _typed(arg: Any, dtype: DType) -> Any:
 
 def _run(options: argparse.Namespace) -> None:
     source, name = files.read_module(options.module)
-    args = [arg for word in options.inputs for arg in _arguments(word)]
+    args = [arg for word in options.others if word != "--" for arg in _arguments(word)]
     if any(map(_is_raw, args)):
         params = hlo.imported(source, options.function, None, name).args
         args[: len(params)] = map(_typed, args, (param.dtype for param in params))

@@ -21,7 +21,7 @@ from zymase.ir.stages import run_pass
 from zymase.jax import widths
 from zymase.jax.functions import Function, kept
 from zymase.stablehlo.export import Target, Unbounded, export
-from zymase.xla import ffi
+from zymase.xla import collectives, ffi
 from zymase.xla.runtime import Module
 
 
@@ -58,11 +58,17 @@ def _as_machine_code(function: Function) -> tuple[Module, ffi.NativeCall]:
     return Module(export(widths.with_signature(call.alone(), *dtypes)).module(), function.results), call
 
 
+def _device_count(ctx: Any) -> int:
+    """Inside a `shard_map`, each device runs alone."""
+    return getattr(ctx.module_context.axis_context, "num_devices", 1)
+
+
 def on_cpu(ctx: Any, *args: Any, function: Function) -> Any:
-    backend, devices = function.options.backend, getattr(ctx.module_context.axis_context, "num_devices", 1)
+    backend, devices = function.options.backend, _device_count(ctx)
     if backend == "interpreter":
         return elsewhere(ctx, *args, function=function)
     with UsersFrames():
+        collectives.require_devices(_final(function), devices)
         # XLA cannot divide a call of machine code among devices.
         native = backend == "native" or (backend == "auto" and devices == 1 and suits_native(_final(function)))
         if native or not (module := _as_stablehlo(function, "cpu")):
@@ -74,6 +80,7 @@ def on_cpu(ctx: Any, *args: Any, function: Function) -> Any:
 def elsewhere(ctx: Any, *args: Any, function: Function) -> Any:
     platforms = ctx.platforms or ctx.module_context.platforms
     with UsersFrames():
+        collectives.require_devices(_final(function), _device_count(ctx))
         if module := _as_stablehlo(function, platforms[0] if len(platforms) == 1 else None):
             return mlir.lower_fun(module)(ctx, *args)
         run = _runner(function)

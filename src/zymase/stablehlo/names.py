@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 import ml_dtypes
 import numpy as np
 
@@ -34,6 +36,16 @@ def type_text(type: Type) -> str:
     if type.dtype.names:
         return str(type.dtype.names[0])
     return f"tensor<{''.join(f'{n}x' for n in type.shape)}{ELEMENT_TYPES[type.dtype]}>"
+
+
+def row_major(rank: int) -> Iterable[int]:
+    return reversed(range(rank))
+
+
+def layouts_text(types: Iterable[Type], layout: Callable[[int], Iterable[int]] = row_major) -> str:
+    """Spell a custom call's layouts. `layout` lists the axes of an array of some rank, from the fastest."""
+    orders = (list(layout(len(type.shape))) for type in types)
+    return "[" + ", ".join(f"dense<{order or ''}> : tensor<{len(order)}xindex>" for order in orders) + "]"
 
 
 ELEMENTWISE: dict[OpDef, str] = {

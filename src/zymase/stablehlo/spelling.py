@@ -43,6 +43,10 @@ class Spelling(NamedTuple):
             return (f"{result} = {text}", [result]) if self.result_count else (text, [])
         return f"{result}:{self.result_count} = {text}", [f"{result}#{k}" for k in range(self.result_count)]
 
+    def with_symbols(self) -> str:
+        """Return the op's text and that of all it refers to, for a search."""
+        return "\n".join([self.text, *(text for _, text in self.symbols)])
+
     def _apart(self) -> Spelling:
         """Rename the symbols, since another module that was imported beside this op's has taken some name."""
         suffix = hashlib.sha1(repr(self.symbols).encode()).hexdigest()[:8]

@@ -14,7 +14,7 @@ from zymase.ir.stages import run_pass
 from zymase.stablehlo.export import Exported, Outgrown, Target, export, pad_function
 from zymase.stablehlo.export.host import padded
 from zymase.stablehlo.export.status import calls_host
-from zymase.xla import bounding, buffers, callbacks, platforms
+from zymase.xla import bounding, buffers, callbacks, collectives, platforms
 from zymase.xla.buffers import Buffer
 from zymase.xla.runtime import Loaded, Module, running
 
@@ -72,6 +72,7 @@ class XlaExecutable:
 
     def _compile(self, limits: bounding.Limits, home: Any, shardings: Sequence[Any]) -> _Code:
         platform, partitioned, guess = next(iter(home.device_set)).platform, len(home.device_set) > 1, self._guess
+        collectives.require_devices(self._function, len(home.device_set))
         split = frozenset(_split_extents(self._function.args, shardings)) if partitioned else None
         target = Target(platform, full_precision=True, calls_host=True, guess=guess, split_extents=split)
         exported = run_pass("export", export, bounding.within(self._function, limits), target)

@@ -23,7 +23,7 @@ from zymase.ir.builder import function
 from zymase.ir.core import BOOL, Block, Data, Effect, Type, Value
 from zymase.llvm import jit
 from zymase.llvm.arena import Arena
-from zymase.stablehlo.names import type_text
+from zymase.stablehlo.names import layouts_text, type_text
 from zymase.stablehlo.spelling import Spelling
 from zymase.xla import handler
 
@@ -179,16 +179,11 @@ class NativeCall(ops.Opaque):
             "api_version": "4 : i32",
             "backend_config": f"{{record = {self._record.number} : i64}}",
             "has_side_effect": "true" if self.effect is Effect.EXTERNAL else "false",
-            "operand_layouts": _layouts(self._params),
-            "result_layouts": _layouts(self._results),
+            "operand_layouts": layouts_text(self._params),
+            "result_layouts": layouts_text(self._results),
         }
         operands = ", ".join(f"%operand{k}" for k in range(len(self._params)))
         params, results = (", ".join(map(type_text, types)) for types in (self._params, self._results))
         listed = ", ".join(f"{name} = {value}" for name, value in attributes.items())
         text = f'"stablehlo.custom_call"({operands}) {{{listed}}} : ({params}) -> ({results})'
         return Spelling("stablehlo.custom_call", text, len(self._results))
-
-
-def _layouts(types: Sequence[Type]) -> str:
-    ranks = (len(type.shape) for type in types)
-    return f"[{', '.join(f'dense<{list(range(rank))[::-1] or str()}> : tensor<{rank}xindex>' for rank in ranks)}]"

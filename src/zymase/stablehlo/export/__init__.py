@@ -70,11 +70,7 @@ class Exported:
 
 
 def export(
-    function: Block,
-    target: Target = _ANYWHERE,
-    name: str = "main",
-    symbols: dict[str, str] | None = None,
-    visibility: str = "",
+    function: Block, target: Target = _ANYWHERE, name: str = "main", symbols: dict[str, str] | None = None
 ) -> Exported:
     """Write a function whose parameters have constant extents. It is not optimised here.
 
@@ -90,7 +86,7 @@ def export(
     elif target.platform:
         written = keep_last_repeats(written)
     name = name if name.isidentifier() and name.isascii() else quoted(name)
-    return Exported(Writer(target, symbols).function(written, name, visibility), symbols, function, written, effects)
+    return Exported(Writer(target, symbols).function(written, name), symbols, function, written, effects)
 
 
 def join_module(parts: Iterable[str]) -> str:

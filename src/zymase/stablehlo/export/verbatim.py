@@ -8,6 +8,7 @@ from zymase.ir.builder import current
 from zymase.ir.core import Block, Op, OpDef, Type, Value
 from zymase.stablehlo.export.text import Tensor, names
 from zymase.stablehlo.export.writer import Writer, writes
+from zymase.stablehlo.names import layouts_text, row_major
 
 VERBATIM = OpDef("verbatim", lambda *_, results, **attrs: list(results), None)
 
@@ -26,17 +27,13 @@ def custom_call(
     results: Sequence[Type],
     config: str,
     attributes: Sequence[str] = (),
-    layout: Callable[[int], Iterable[int]] = lambda rank: reversed(range(rank)),
+    layout: Callable[[int], Iterable[int]] = row_major,
 ) -> Sequence[Value]:
-    """Emit a call of an FFI handler. `layout` lists the axes of an array of some rank, from the fastest."""
-
-    def layouts(types: Iterable[Type]) -> str:
-        orders = (list(layout(len(type.shape))) for type in types)
-        return ", ".join(f"dense<{order or ''}> : tensor<{len(order)}xindex>" for order in orders)
-
+    """Emit a call of an FFI handler."""
     common = [
         f'call_target_name = "{name}", backend_config = "", mhlo.backend_config = {{{config}}}',
-        f"operand_layouts = [{layouts(x.type for x in operands)}], result_layouts = [{layouts(results)}]",
+        f"operand_layouts = {layouts_text((x.type for x in operands), layout)}",
+        f"result_layouts = {layouts_text(results, layout)}",
     ]
     return verbatim("stablehlo.custom_call", operands, results, ", ".join([*common, *attributes]))
 

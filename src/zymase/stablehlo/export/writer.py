@@ -61,12 +61,12 @@ class Writer:
         """Name the arguments of a region."""
         return [self.text.tensor(self.text.fresh_name(stem), value.type) for value in values]
 
-    def function(self, function: Block, name: str, visibility: str = "") -> str:
+    def function(self, function: Block, name: str) -> str:
         params = [self.text.tensor(f"%arg{k}", x.type) for k, x in enumerate(function.args)]
         body = self.text.region(lambda: self.inline(function, params), "return")
         results = ", ".join(self.text.spell(x.type) for x in function.results)
         results = results if len(function.results) == 1 else f"({results})"
-        return f"func.func {visibility}{' ' * bool(visibility)}@{name}({declared(params)}) -> {results} {{{body.text}"
+        return f"func.func @{name}({declared(params)}) -> {results} {{{body.text}"
 
     def inline(self, block: Block, args: Sequence[Tensor] = ()) -> list[Tensor]:
         self._written.update(zip(block.args, args, strict=True))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import re
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -20,6 +22,10 @@ OnXla: TypeAlias = Callable[[Block], Callable[[Sequence[Any]], Sequence[Data]]]
 """Compiles a function with XLA."""
 
 _AS_WRITTEN = {"print_generic_op_form": True, "use_local_scope": True, "assume_verified": True}
+_NEEDS_ITS_MAKER = {
+    r'call_target_name = "xla_\w*python\w*_callback': "this calls a Python function that is not in the module",
+    r'"stablehlo\.(in|out)feed"': "nothing here serves an infeed or an outfeed",
+}
 
 
 def captures(op: Any) -> list[Any]:
@@ -51,9 +57,11 @@ def isolated(op: Any) -> Any:
 def spelling_of(op: Any, symbols: Mapping[str, Any]) -> Spelling:
     """`symbols` has the ops of the module, by name."""
     module = isolated(op)
-    block = module.body.operations[0].regions[0].blocks[0]
-    names = {f"%arg{k}": f"%operand{k}" for k in range(len(block.arguments))}
-    text = rename_values(block.operations[0].get_asm(**_AS_WRITTEN), lambda token: names.get(token, token))
+    main = module.body.operations[0]
+    names = {f"%arg{k}": f"%operand{k}" for k in range(len(main.regions[0].blocks[0].arguments))}
+    # Printed alone, an op whose regions are isolated, such as sdy.manual_computation, would not name its operands.
+    lines = main.get_asm(**_AS_WRITTEN).splitlines()[1 + bool(names) : -2]
+    text = rename_values(textwrap.dedent("\n".join(lines)), lambda token: names.get(token, token))
     needed, pending = dict[str, str](), symbols_in(text)
     while pending:
         if (name := pending.pop()) in symbols and name not in needed:
@@ -61,6 +69,13 @@ def spelling_of(op: Any, symbols: Mapping[str, Any]) -> Spelling:
             pending += symbols_in(needed[name])
     count = len(op.results)
     return Spelling(op.operation.name, text.partition(" = ")[2] if count else text, count, tuple(needed.items()))
+
+
+def require_runnable(spelling: Spelling, place: str) -> None:
+    """Refuse an op that would crash XLA or wait for ever, since it needs something that only its maker had."""
+    for pattern, cause in _NEEDS_ITS_MAKER.items():
+        if re.search(pattern, spelling.with_symbols()):
+            raise ZymaseError(f"{place}: {cause}, so the module can be optimised, but not run or differentiated")
 
 
 class Unknown(ops.Opaque):

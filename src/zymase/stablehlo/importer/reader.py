@@ -19,7 +19,7 @@ from zymase.ir.builder import Builder, current, function
 from zymase.ir.core import Block, Constant, Effect, Type, Value, constant
 from zymase.stablehlo.importer import rules  # noqa: F401
 from zymase.stablehlo.importer.attributes import Layout, alien, elements, layout_of, leaves, shaped_like, to_python
-from zymase.stablehlo.importer.kept import OnXla, Unknown, captures, isolated, spelling_of
+from zymase.stablehlo.importer.kept import OnXla, Unknown, captures, isolated, require_runnable, spelling_of
 from zymase.stablehlo.importer.table import RULES, Keep, Rule, Tree, Unreadable
 from zymase.stablehlo.source import Source, run_passes, walk
 from zymase.stablehlo.spelling import Spelling
@@ -210,10 +210,13 @@ class Reader:
             name = f"the custom call @{to_python(op.attributes['call_target_name'])}"
         if effect is None:
             effect = Effect.GUARDED if all(map(_is_pure, (op, *walk(op)))) else Effect.EXTERNAL
-        name, types = f"{name} at {self.source.place(op.location)}", [self._boundary(x.type) for x in op.results]
-        results = stacks.emit(
-            ops.CALL, *inputs, callee=Unknown(name, spelling_of(op, self.symbols), types, effect, self.on_xla)
+        place, spelling = self.source.place(op.location), spelling_of(op, self.symbols)
+        if self.on_xla:
+            require_runnable(spelling, place)
+        unknown = Unknown(
+            f"{name} at {place}", spelling, [self._boundary(x.type) for x in op.results], effect, self.on_xla
         )
+        results = stacks.emit(ops.CALL, *inputs, callee=unknown)
         return [self._unpack(result, x.type) for result, x in zip(results, op.results, strict=True)]
 
     def _boundary(self, type: Any) -> Type:
