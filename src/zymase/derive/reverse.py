@@ -15,6 +15,7 @@ from zymase.derive.checkpointing.lengths import carry_lengths, measures_a_list
 from zymase.derive.checkpointing.schedule import Allowance
 from zymase.derive.forward import dependants
 from zymase.derive.saving.inventory import list_what_is_kept
+from zymase.derive.saving.replacements import replacements_as_writes
 from zymase.derive.saving.tapes import Tapes
 from zymase.derive.sweeps.effects import needs_a_record, record_effects
 from zymase.derive.sweeps.forward import ForwardSweep
@@ -47,9 +48,14 @@ def _handed_over(trail: Trail, residuals: Iterator[Value]) -> Trail:
     return Trail(Stack(as_extent(depth), arrays), height, as_extent(length))
 
 
+def _linear_values(jvp: Block, input_count: int) -> set[Value]:
+    return dependants(jvp, jvp.args[len(jvp.args) - input_count :])
+
+
 def split(jvp: Block, input_count: int, output_count: int, budget: Budget | None = None) -> Sweeps:
     """Split a function whose last results are linear in its last arguments."""
-    draft = first_draft(jvp, dependants(jvp, jvp.args[len(jvp.args) - input_count :]))
+    jvp = replacements_as_writes(jvp, _linear_values(jvp, input_count))
+    draft = first_draft(jvp, _linear_values(jvp, input_count))
     budget = budget or DEFAULT.get()
     if budget is None:
         return _sweeps(draft, input_count, output_count, {})

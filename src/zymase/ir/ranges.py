@@ -16,6 +16,7 @@ from zymase.ir.core import GROWING, INDEX, Constant, Counter, Extent, Shape, Typ
 _INT64 = (-(2**63), 2**63 - 1)
 _PROOF_STEPS = 200
 _GUESSED_EXTENT = 64
+_MODEST = 2**24
 _LARGEST_ARRAY = 2**48
 
 
@@ -98,12 +99,16 @@ class Ranges:
     def same_window(self, a: ops.Window, b: ops.Window) -> bool:
         return all(p[1:] == q[1:] and self.equal(p.start, q.start) for p, q in zip(a, b, strict=True))
 
+    def is_modest(self, extent: Extent) -> bool:
+        """Tell whether an extent has a bound that says something about its likely value."""
+        return self.interval(extent)[1] < _MODEST
+
     def estimate(self, shape: Shape) -> int:
         """Guess the number of elements of a shape, for cost models."""
 
         def guess(extent: Extent) -> int:
             low, high = self.interval(extent)
-            return max((max(low, 0) + high) // 2, 0) if high < 2**24 else _GUESSED_EXTENT
+            return max((max(low, 0) + high) // 2, 0) if self.is_modest(extent) else _GUESSED_EXTENT
 
         return math.prod(guess(n) if n != GROWING else _GUESSED_EXTENT for n in shape)
 
@@ -144,7 +149,7 @@ class Ranges:
             number = int(value.data)
             return Affine(number, {}), (number, number)
         op = value.op
-        combine = op and op.attrs.get("combine" if op.definition is ops.CHECKED else "", op.definition)
+        combine = op and (op.attrs["combine"] if op.definition is ops.CHECKED else op.definition)
         if op is None or value.dtype != INDEX or combine not in (ops.ADD, ops.SUB, ops.MUL):
             return _atom(value), self._atom_interval(value)
         (a, range_a), (b, range_b) = map(self._analyse, op.operands)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from zymase.api.options import Options
 from zymase.derive.reverse import Sweeps
-from zymase.derive.saving.planner import worth_handing_over
+from zymase.derive.saving.cut import worth_handing_over
 from zymase.ir import build, ops
 from zymase.ir.analysis import reachable, use_counts
 from zymase.ir.builder import Builder

@@ -28,7 +28,7 @@ def first_draft(jvp: Block, linear: set[Value]) -> Draft:
 def _pays(loop: Op, taped: Draft, planner: Planner) -> bool:
     if loop.definition is not ops.FOR:
         return False
-    size = sum(planner.ranges.estimate(x.shape) * x.dtype.itemsize for x in tapes_of_op(loop, taped.plan.nested[loop]))
+    size = sum(planner.prices.estimate(x.shape) * x.dtype.itemsize for x in tapes_of_op(loop, taped.plan.nested[loop]))
     if size < _LEAST_BYTES or not planner.replay(loop, has_trail=True).is_afresh:
         return False
     return any(op.definition is ops.WHILE for op in loop.regions[0].walk()) or _cost_of_running(loop, planner) < size
@@ -37,8 +37,8 @@ def _pays(loop: Op, taped: Draft, planner: Planner) -> bool:
 def _cost_of_running(op: Op, planner: Planner) -> float:
     """Estimate in the planner's unit, which is a byte of tape."""
     if op.regions:
-        runs = planner.ranges.estimate(op.operands[:1]) if op.definition in ops.LOOPS else 0.5
-        return runs * sum(_cost_of_running(inner, planner) for region in op.regions for inner in region.ops)
+        inner = (inner for region in op.regions for inner in region.ops)
+        return planner.prices.runs(op) * sum(_cost_of_running(each, planner) for each in inner)
     if not op.results or op.results[0] in planner.linear or op.definition in ops.WRITES:
         return 0
-    return planner.recomputing_cost(op.results[0])
+    return planner.prices.recomputing(op.results[0])

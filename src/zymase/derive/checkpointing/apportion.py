@@ -8,7 +8,8 @@ from functools import cached_property
 from zymase.derive.checkpointing.budget import Budget
 from zymase.derive.checkpointing.schedule import Allowance
 from zymase.derive.saving.footprint import Sizes, entries, tapes_of_block, tapes_of_op
-from zymase.derive.saving.planner import BlockPlan, OpPlan, Planner
+from zymase.derive.saving.planner import Planner
+from zymase.derive.saving.plans import BlockPlan, OpPlan
 from zymase.errors import located
 from zymase.ir import ops
 from zymase.ir.core import Block, Op, Value
@@ -101,7 +102,7 @@ def _outer(block: BlockPlan) -> Iterator[tuple[Op, OpPlan]]:
         if op.definition in ops.LOOPS:
             yield op, plan
             continue
-        yield op, OpPlan(plan.slots, [BlockPlan(side.saved, side.undone) for side in plan.regions], (), 0.0)
+        yield op, OpPlan([BlockPlan(side.saved, side.undone) for side in plan.regions])
         for side in plan.regions:
             yield from _outer(side)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 
-from zymase.derive.saving.planner import BlockPlan, OpPlan, overwritten
+from zymase.derive.saving.plans import BlockPlan, OpPlan
 from zymase.ir import build, ops
 from zymase.ir.core import GROWING, Extent, Op, Type, Value, as_extent
 from zymase.ir.ranges import Ranges
@@ -15,8 +15,7 @@ _UNBOUNDED = 2**30  # A bound this high is that of a 32-bit argument, and says n
 
 def entries(block: BlockPlan) -> list[Type]:
     """List what one run of a block pushes on its own tapes."""
-    parts = filter(None, (overwritten(value.op) for value in block.undone if value.op))
-    return [value.type for value in (*block.saved, *parts)]
+    return [value.type for value in (*block.saved, *block.overwritten().values())]
 
 
 def tapes_of_block(block: BlockPlan) -> list[Type]:
@@ -30,6 +29,8 @@ def tapes_of_op(op: Op, plan: OpPlan) -> list[Type]:
 
 
 class Sizes:
+    """Counts the bytes of arrays whose extents may be known only at run time."""
+
     def __init__(self) -> None:
         self._ranges = Ranges()
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from zymase.derive.saving.planner import BlockPlan, overwritten, trips_of
+from zymase.derive.saving.plans import BlockPlan, trips_of
+from zymase.derive.saving.prices import VIEWS
 from zymase.ir import ops
 from zymase.ir.core import Op, Shape, Type, Value, unique
 from zymase.ir.remarks import Topic, remark
@@ -18,7 +19,7 @@ def list_what_is_kept(plan: BlockPlan) -> None:
 
 
 def _viewed(value: Value) -> Value:
-    while view := value.made_by(ops.BROADCAST, ops.TRANSPOSE, ops.RESHAPE, ops.SLICE):
+    while view := value.made_by(*VIEWS):
         value = view.operands[0]
     return value
 
@@ -30,9 +31,8 @@ def _list_tapes(plan: BlockPlan, owner: Op | None, trips: Shape) -> None:
     for value in plan.saved:
         source = value.op or owner
         remark(Topic.SAVED, source.position if source else None, "Taped" if value.op else "State, taped", taped(value))
-    for value in sorted(plan.undone, key=lambda value: value.serial):
-        if value.op and (part := overwritten(value.op)):
-            remark(Topic.SAVED, value.op.position, "What is overwritten, taped", taped(part))
+    for write, part in plan.overwritten().items():
+        remark(Topic.SAVED, write.position, "What is overwritten, taped", taped(part))
     for op, nested in plan.nested.items():
         for region in nested.regions:
             _list_tapes(region, op, (*trips, trips_of(op)) if op.definition in ops.LOOPS else trips)

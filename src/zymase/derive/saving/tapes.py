@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from zymase.derive.saving.planner import BlockPlan, OpPlan, overwritten
+from zymase.derive.saving.plans import BlockPlan, OpPlan
 from zymase.ir import build, ops
 from zymase.ir.core import GROWING, INDEX, Block, Extent, Op, Shape, Type, Value, as_value
 from zymase.ir.ops import Span
@@ -64,9 +64,8 @@ class Tapes:
         self._tapes: dict[tuple[int, Value | Op], Tape] = {}
 
     def of(self, plan: BlockPlan) -> dict[Value | Op, Tape]:
-        writes = (value.op for value in sorted(plan.undone, key=lambda value: value.serial) if value.op)
         entries: dict[Value | Op, Value] = {value: value for value in plan.saved}
-        entries.update((op, part) for op in writes if (part := overwritten(op)))
+        entries.update(plan.overwritten().items())
         for key, value in entries.items():
             if (id(plan), key) not in self._tapes:
                 lengths = Tape(Type(INDEX), flat=False) if value.type.growable else None

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from zymase.derive.checkpointing.budget import Budget
 from zymase.derive.saving.footprint import Sizes
 from zymase.derive.saving.liveness import Live, happens_once, live_in
-from zymase.derive.saving.planner import BlockPlan, OpPlan
+from zymase.derive.saving.plans import BlockPlan, OpPlan
 from zymase.derive.saving.tapes import Tape, Tapes
 from zymase.derive.sweeps.forward import ForwardSweep, Replay
 from zymase.errors import ZymaseError
@@ -40,7 +40,7 @@ def _saving(op: Op, wanted: set[Value]) -> OpPlan:
         )
         for block in op.regions
     ]
-    return OpPlan(frozenset(), regions, (), 0.0)
+    return OpPlan(regions)
 
 
 class _Twinning(Copier):

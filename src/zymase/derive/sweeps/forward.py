@@ -7,16 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from zymase.derive.checkpointing import checkpoints
 from zymase.derive.checkpointing.schedule import Allowance
 from zymase.derive.saving.liveness import Live, happens_once
-from zymase.derive.saving.planner import BlockPlan, OpPlan, ReplayPlan
+from zymase.derive.saving.plans import BlockPlan, OpPlan, ReplayPlan, untaped
 from zymase.derive.saving.tapes import Tape, Tapes
 from zymase.ir import build, ops
 from zymase.ir.builder import current
 from zymase.ir.copier import Copier, loop_results
 from zymase.ir.core import Block, Op, OpDef, Value, as_value
-
-
-def untaped(op: Op) -> OpPlan:
-    return OpPlan(frozenset(), [BlockPlan() for _ in op.regions], (), 0.0)
 
 
 class ForwardSweep(Copier):

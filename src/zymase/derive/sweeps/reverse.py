@@ -10,9 +10,9 @@ from zymase.derive.checkpointing import checkpoints
 from zymase.derive.checkpointing.schedule import Allowance
 from zymase.derive.rules.transpose import RULES, Adjoints, transpose_call
 from zymase.derive.saving.liveness import extents_of
-from zymase.derive.saving.planner import BlockPlan, OpPlan, ReplayPlan, trips_of
+from zymase.derive.saving.plans import BlockPlan, OpPlan, ReplayPlan, trips_of, untaped
 from zymase.derive.saving.tapes import Tape, Tapes
-from zymase.derive.sweeps.forward import Replay, untaped
+from zymase.derive.sweeps.forward import Replay
 from zymase.ir import build, ops
 from zymase.ir.analysis import previous_version, unreshaped
 from zymase.ir.builder import current
