@@ -16,6 +16,7 @@ from zymase.derive.rules.transpose import Adjoints
 from zymase.errors import ZymaseError
 from zymase.ir import build, ops, stacks
 from zymase.ir.build import add, convert, div, matmul, mul, neg, scale, select, sub
+from zymase.ir.builder import current
 from zymase.ir.core import Extent, Op, Value, as_value
 from zymase.ir.ops import Failure, Span
 from zymase.ir.stacks import adjoint, as_columns, as_elements, as_rows, solve_triangular, triangle
@@ -86,6 +87,12 @@ def _pseudo_inverse(op: Op, tangents: Tangents) -> Value | None:
     dropped = build.both(build.lt(float(np.finfo(a.dtype).eps) ** 0.75, s), build.le(s, as_elements(cutoff, s)))
     reason = "a pseudo-inverse that drops singular values above rounding error has no derivative; use np.linalg.svd"
     build.check(build.invert(dropped), Failure(ZymaseError, reason))
+    rows, columns = (current().ranges.estimate((n,)) for n in a.shape[-2:])
+    return _tall_pinv(a, p, da) if rows >= columns else adjoint(_tall_pinv(*map(adjoint, (a, p, da))))
+
+
+def _tall_pinv(a: Value, p: Value, da: Value) -> Value:
+    """The products are grouped so that each square matrix on the way has the width of `a`."""
     left, right = _chain(p, adjoint(p), adjoint(da)), matmul(adjoint(da), adjoint(p))
     right = matmul(sub(right, matmul(p, matmul(a, right))), p)
     return sub(add(sub(left, _chain(left, a, p)), right), _chain(p, da, p))

@@ -16,7 +16,9 @@ def _sort(op: Op, tangents: Tangents) -> Value:
     """Each tangent follows its element. Equal elements keep their order."""
     assert tangents[0]
     ordered = stacks.take(tangents[0], stacks.argsort(op.operands[0], descending=op.attrs["descending"]))
-    return ordered if op.attrs["ranks"] is None else stacks.take(ordered, stacks.argsort(stacks.argsort(op.result)))
+    if op.attrs["ranks"] is None:
+        return ordered
+    return build.scatter(build.zeros(ordered.type), ordered, stacks.in_each_row(stacks.argsort(op.result)), ops.ADD)
 
 
 rule(ops.FFT)(linear)
