@@ -122,15 +122,18 @@ def _require_linear(name: str, function: Block, jvp: Block, inputs: Sequence[int
             raise located(ZymaseError(f"{name} is not linear, so it cannot be run in the other direction"), op.position)
 
 
-class _Tangents(_Defined):
-    """The part of a forward rule that depends on the tangents."""
+class _Linear(_Defined):
+    """A function that is linear in its operands after the `fixed` ones, as a forward rule is in the tangents."""
 
     def transpose(self, operands: Sequence[Value], linear: Sequence[bool], cotangents: Tangents) -> Tangents:
         seeds = [ct or build.zeros(type) for ct, type in zip(cotangents, self.result_types(*operands), strict=True)]
-        return [None] * self.fixed + [*_pull_back(self.name, self.function, operands[: self.fixed], seeds)]
+        return [None] * self.fixed + [*self._transposed(operands[: self.fixed], seeds)]
+
+    def _transposed(self, fixed: Sequence[Value], seeds: Sequence[Value]) -> list[Value]:
+        return _pull_back(self.name, self.function, fixed, seeds)
 
 
-class _Transposed(_Defined):
+class _Transposed(_Linear):
     """The linear function whose transpose is a backward rule."""
 
     @functools.cached_property
@@ -146,9 +149,8 @@ class _Transposed(_Defined):
         params = self.function.args
         return types_given(params[self.fixed :], params[: self.fixed], operands[: self.fixed])
 
-    def transpose(self, operands: Sequence[Value], linear: Sequence[bool], cotangents: Tangents) -> Tangents:
-        seeds = [ct or build.zeros(type) for ct, type in zip(cotangents, self.result_types(*operands), strict=True)]
-        return [None] * self.fixed + [*inline(self.function, [*operands[: self.fixed], *seeds])]
+    def _transposed(self, fixed: Sequence[Value], seeds: Sequence[Value]) -> list[Value]:
+        return inline(self.function, [*fixed, *seeds])
 
 
 # Custom rules
@@ -180,7 +182,7 @@ class _CustomJvp(_Custom):
         copier, position = Copier(), current().position
         results = copier.copy_block(primal, [*operands, *(build.zeros(x.type) for x in given)])
         current().position = position
-        callee = _Tangents(f"the tangent that the rule of {self.name} gives", linear, len(residuals))
+        callee = _Linear(f"the tangent that the rule of {self.name} gives", linear, len(residuals))
         return self._paired(results, _call(callee, [*copier.all(residuals), *given]))
 
     def batched(self, operands: Sequence[Value], mapped: Sequence[bool], size: Extent) -> Sequence[Value] | None:

@@ -54,7 +54,10 @@ def jvp(function: Block, inputs: Sequence[int], outputs: Sequence[int], mode: st
     require_no_lost_tangent(function, varying, useful)
     for op in function.walk():
         if op.definition is ops.CALL and not varying.isdisjoint(op.operands):
-            op.attrs["callee"].check_varying([x in varying for x in op.operands])
+            try:
+                op.attrs["callee"].check_varying([x in varying for x in op.operands])
+            except ZymaseError as error:
+                raise located(error, op.position) from None
     copier = WithTangents(varying & useful, mode)
     params = copier.parameters(function.args)
     tangents = [Value(copier[seed].type) for seed in seeds]

@@ -58,13 +58,7 @@ Rule: TypeAlias = Callable[[Batch, Op], Results]
 RULES: dict[OpDef, Rule] = {}
 """A rule gets an op with a varying operand. It emits the stacks of the results, or returns None to ask for a loop."""
 
-
-def _rule(*definitions: OpDef) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(definitions, function))
-        return function
-
-    return register
+_rule = ops.registrar(RULES)
 
 
 def _shifted(axes: Sequence[int]) -> tuple[int, ...]:

@@ -45,9 +45,7 @@ class _Expander(Copier):
             super().copy_op(op)
 
 
-def _expands(definition: OpDef) -> Callable[[Expansion], Expansion]:
-    return lambda function: EXPANSIONS.setdefault(definition, function)
-
+_expands = ops.registrar(EXPANSIONS)
 
 EXPANSIONS[ops.COMPOSITE] = lambda *operands, body, spelling: inline(body, operands)
 EXPANSIONS[ops.STRONG_MUL] = lambda a, b: select(eq(b, 0), 0, build.scale(a, b))

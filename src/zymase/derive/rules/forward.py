@@ -29,17 +29,7 @@ RULES_OF_SEVERAL: dict[OpDef, RuleOfSeveral] = {}
 FLAT = frozenset({ops.FLOOR, ops.CEIL, ops.TRUNC, ops.ROUND, ops.ROUND_AWAY, ops.SIGN, ops.BITCAST, ops.STOP_GRADIENT})
 """The ops whose derivative is zero wherever it exists."""
 
-
-def rule(*definitions: OpDef) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(definitions, function))
-        return function
-
-    return register
-
-
-def rule_of_several(definition: OpDef) -> Callable[[RuleOfSeveral], RuleOfSeveral]:
-    return lambda function: RULES_OF_SEVERAL.setdefault(definition, function)
+rule, rule_of_several = ops.registrar(RULES), ops.registrar(RULES_OF_SEVERAL)
 
 
 def dense(tangent: Value | None, primal: Value) -> Value:

@@ -69,13 +69,7 @@ Rule: TypeAlias = Callable[[Adjoints, Op, Value], None]
 
 RULES: dict[OpDef, Rule] = {}
 
-
-def rule(*definitions: OpDef) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(definitions, function))
-        return function
-
-    return register
+rule = ops.registrar(RULES)
 
 
 def transpose_call(adjoints: Adjoints, op: Op) -> None:
