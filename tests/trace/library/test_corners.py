@@ -44,6 +44,7 @@ POLES = np.array([0, -3, -1, 1, 2, 2.5, np.inf])
         (lambda x: np.linalg.cond(x[3:].reshape(2, 2), 1), SPOILT),
         (lambda x: (scipy.fft.irfftn(x[:, None]), np.fft.fftn(x[0])), X),
         (lambda x: scipy.linalg.norm(x[:0]), X),
+        (lambda z: (int(z[0]), float(z[1]), math.exp(z[2]), complex(z[0], z[1]), complex(1, z[2])), 3 * X + 1j),
         (lambda x: scipy.special.betaln(x[:, None], x[:-1]), POLES),
         (lambda x: (math.fsum(x), math.fsum(y for y in x if y), cmath.log(x[2], 3)), np.array([1e30, 1, -1e30])),
     ],
@@ -60,6 +61,13 @@ def test_the_condition_number_of_nan_is_nan_or_an_error_as_this_numpy_has_it():
             return "raises"
 
     assert_same(outcome(zy.jit(lambda x: np.linalg.cond(x), backend="interpreter")), outcome(np.linalg.cond))
+
+
+@pytest.mark.parametrize("z", [1 + 2j, np.array(1 + 2j)])
+@pytest.mark.parametrize("convert", [int, float])
+def test_no_other_complex_number_drops_its_imaginary_part(convert, z):
+    with pytest.raises(TypeError, match="real number"):
+        zy.jit(lambda z: convert(z), backend="interpreter")(z)
 
 
 def test_an_exact_sum_has_the_derivative_of_a_plain_one():

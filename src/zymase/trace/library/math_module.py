@@ -17,7 +17,7 @@ from zymase.trace import host
 from zymase.trace.context import require, trace
 from zymase.trace.library.composing import with_slope_of, xp
 from zymase.trace.library.indexing import to_integer
-from zymase.trace.operands import dtype_of, index_of, is_scalar, value_of
+from zymase.trace.operands import index_of, is_single, python_type, value_of
 from zymase.trace.python import pure
 from zymase.trace.python.iteration import collect, items_of
 from zymase.trace.table import FUNCTIONS, dispatch, implements
@@ -27,7 +27,8 @@ _FLOAT = np.dtype(float)
 
 
 def as_float(x: Any) -> Scalar:
-    if not (is_scalar(x) or (isinstance(x, Array) and not x.ndim)) or dtype_of(x).kind == "c":
+    """Do what `float` does. Of complex numbers it takes only NumPy's scalars, and drops their imaginary part."""
+    if not is_single(x) or python_type(x) is complex or (isinstance(x, Array) and x.dtype.kind == "c"):
         raise TypeError("only a real number can be converted to a Python float")
     return Scalar(value_of(x, _FLOAT), python=True)
 

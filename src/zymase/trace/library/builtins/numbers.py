@@ -12,7 +12,7 @@ from zymase.ir.core import INDEX
 from zymase.trace import host
 from zymase.trace.library import indexing
 from zymase.trace.library.math_module import as_float
-from zymase.trace.operands import index_of, is_scalar, python_type, value_of
+from zymase.trace.operands import dtype_of, index_of, is_scalar, python_type, value_of
 from zymase.trace.python import attributes, objects, pure
 from zymase.trace.python.calls import call, takes_optional
 from zymase.trace.table import implements
@@ -25,8 +25,9 @@ def _int(x: Any = 0, /, *base: Any) -> Any:
         return call(method, x)
     if not isinstance(x, Traced):
         return pure.call(int, (x, *base), {})
-    if x.ndim or x.dtype.kind == "c":
+    if x.ndim:
         raise TypeError("only a real number can be converted to a Python integer")
+    x = as_float(x) if x.dtype.kind == "c" else x
     if x.dtype == np.uint64:
         build.check(build.lt(x.read(), 2**63), ops.INT_OVERFLOW)
     return indexing.to_integer(x) if x.dtype.kind == "f" else scalar(value_of(x, INDEX), python=True)
@@ -45,9 +46,10 @@ def _complex(real: Any = 0, imag: Any = None) -> Any:
         return pure.call(complex, (real,) if imag is None else (real, imag), {})
     if imag is None and not real.ndim:
         return scalar(value_of(real, np.dtype(complex)), python=True)
-    return scalar(
-        build.apply(ops.COMPLEX, as_float(real).value, as_float(0 if imag is None else imag).value), python=True
-    )
+    a, b = real, 0 if imag is None else imag
+    if "c" in (dtype_of(a).kind, dtype_of(b).kind):
+        a, b = as_float(a.real) - as_float(b.imag), as_float(a.imag) + as_float(b.real)
+    return scalar(build.apply(ops.COMPLEX, as_float(a).value, as_float(b).value), python=True)
 
 
 @implements(round)
