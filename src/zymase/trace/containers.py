@@ -162,10 +162,10 @@ def _fill_dict_subclass(container: dict[Any, Any], contents: Contents) -> None:
 
 
 def _make_callable(cls: Any, contents: Contents) -> Any:
-    """Make a method or a partial call. In a gradient its function is None, and so is the whole."""
+    """Make a method or a partial call. In a gradient its function is None, and so is the whole; likewise poison."""
     function, *bound = contents.items
-    if function is None:
-        return None
+    if function is None or isinstance(function, Poison):
+        return function
     if cls is types.MethodType:
         return cls(function, *bound)
     partial = cls(function)

@@ -108,7 +108,7 @@ def apply_ufunc(
     outputs, operands = _outputs(ufunc, args, out), [operand(x) for x in args[: ufunc.nin]]
     if where is True and out is not ... and not any(isinstance(x, Traced) for x in (*operands, *outputs)):
         with np.errstate(all="ignore"):
-            return ufunc(*operands, *outputs, dtype=dtype, casting=casting)
+            return ufunc(*operands, out=outputs, dtype=dtype, casting=casting)
     loop = functools.partial(loop_dtypes, ufunc, dtype=dtype, casting=casting)
 
     def compute(operands: Sequence[Any]) -> Sequence[Value]:

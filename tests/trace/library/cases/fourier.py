@@ -43,9 +43,5 @@ CASES = [
     *cases_of(np.fft, smooth=True),
     *cases_of(scipy.fft, smooth=False),
     Case(np.fft.rfft, lambda x, out: np.fft.rfft(x, out=out), (wave(4), np.zeros(3, complex))),
-    Case(
-        (scipy.fft.next_fast_len, scipy.fft.fftn),
-        lambda x: scipy.fft.fftn(x, scipy.fft.next_fast_len(13), 0, workers=2),
-        (SIGNAL,),
-    ),
+    Case(scipy.fft.fftn, lambda x, n: scipy.fft.fftn(x, scipy.fft.next_fast_len(n), 0, workers=2), (SIGNAL, 13)),
 ]

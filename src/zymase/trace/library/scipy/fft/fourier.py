@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import operator
 from typing import Any
 
 import numpy as np
@@ -50,8 +49,3 @@ for _name in ("fftshift", "ifftshift"):
 
 implements(scipy.fft.fftfreq)(lambda n, d=1.0: HELPERS["fftfreq"](n, d))
 implements(scipy.fft.rfftfreq)(lambda n, d=1.0: HELPERS["rfftfreq"](n, d))
-
-
-@implements(scipy.fft.next_fast_len)
-def _next_fast_len(target: Any, real: Any = False) -> Any:
-    return scipy.fft.next_fast_len(operator.index(target), bool(real))
