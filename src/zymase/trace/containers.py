@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from zymase.trace.context import Poison, Remedy, Retrace, Site, refuse, store, trace
+from zymase.trace.context import Poison, Remedy, Site, refuse, store, trace
 from zymase.trace.immutable import SEALED_CLASS, package_of
 from zymase.trace.journal import Shared
 
@@ -297,9 +297,7 @@ class _Doubt(Poison):
     cls: type = object
 
     def refuse(self) -> NoReturn:
-        if not trace().uses(self.cls, Remedy.CHOOSE):
-            trace().hints.remedies.add((self.cls, Remedy.CHOOSE))
-            raise Retrace
+        trace().try_next(self.cls, (Remedy.CHOOSE,))
         super().refuse()
 
 

@@ -25,7 +25,7 @@ class Remedy(enum.Enum):
 
     KEEP_UNBOUND = enum.auto()  # Carry the variables that have no value on one way in.
     PEEL = enum.auto()  # Trace the first iteration apart.
-    ROLL = enum.auto()  # Keep it for run time: a list that a counter indexes, or a loop that cannot be unrolled.
+    ROLL = enum.auto()  # Keep its place at run time: in a list, an iterator, a recursion or a loop too long to unroll.
     CHOOSE = enum.auto()  # Carry which container it is, and not a copy. The site of this one is a class.
     STATIC = enum.auto()  # Decide it while tracing: unroll the loop, or take one side of the branch.
 
@@ -136,14 +136,17 @@ class Trace:
     def uses(self, site: Site, remedy: Remedy) -> bool:
         return (site, remedy) in self.hints.remedies
 
-    def retry(self, site: Site, remedies: tuple[Remedy, ...], otherwise: ZymaseError) -> NoReturn:
-        """Start again with the first remedy that is yet to be tried."""
+    def try_next(self, site: Site, remedies: tuple[Remedy, ...]) -> None:
+        """Start again with the first remedy that is yet to be tried, if there is one."""
         for remedy in remedies:
             if not self.uses(site, remedy):
                 self.hints.remedies.add((site, remedy))
-                if remedy is Remedy.STATIC:
-                    self.hints.first_refusal = otherwise
                 raise Retrace
+
+    def retry(self, site: Site, remedies: tuple[Remedy, ...], otherwise: ZymaseError) -> NoReturn:
+        if next((remedy for remedy in remedies if not self.uses(site, remedy)), None) is Remedy.STATIC:
+            self.hints.first_refusal = otherwise
+        self.try_next(site, remedies)
         raise otherwise
 
 

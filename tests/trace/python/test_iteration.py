@@ -114,10 +114,10 @@ def test_next_takes_one_item(x):
 
 
 @refused("used already")
-def test_resuming_a_generator_is_refused(x):
-    roots = _newton(x[0])
-    next(roots)
-    return next(roots)  # refused
+def test_resuming_a_filter_is_refused(x):
+    positive = filter(lambda v: v > 0, x)
+    next(positive)
+    return next(positive)  # refused
 
 
 @like_python()

@@ -330,9 +330,32 @@ class Countdown:
         return self.left
 
 
-@refused("make __iter__ a generator")
-def test_an_iterator_class_is_refused(x):
-    return [x[k] for k in Countdown()]  # refused
+@like_python()
+def test_an_iterator_class_runs_until_it_stops(x):
+    return [x[k] for k in Countdown()]
+
+
+@dataclasses.dataclass(order=True)
+class Event:
+    time: float
+    rank: int
+    note: float = dataclasses.field(default=0.0, compare=False)
+
+
+@like_python()
+def test_dataclasses_compare_by_their_fields(x):
+    first, second = Event(x[0], 1, x[3]), Event(x[2], 0)
+    return first == Event(x[0], 1), first != second, first == x[0], first < second, max(first, second)
+
+
+@like_python()
+def test_named_tuples_caches_and_counters_made_inside(x):
+    @functools.cache
+    def chebyshev(n):
+        return x**n if n < 2 else 2 * x * chebyshev(n - 1) - chebyshev(n - 2)
+
+    pair = collections.namedtuple("Pair", ["low", "high"])(x.min(), x.max())
+    return chebyshev(30) * pair.high, collections.Counter("abca")["a"]
 
 
 @refused("through its __dict__")

@@ -6,6 +6,7 @@ import linecache
 import subprocess
 import sys
 import textwrap
+import types
 
 import numpy as np
 import pytest
@@ -60,6 +61,13 @@ zy.jit(lambda x: id(x))(1.0)
     assert done.stdout == "[]\n[6. 6.]\n"
     assert done.stderr.endswith("    zy.jit(lambda x: id(x))(1.0)\n")
     assert "zymase/" not in done.stderr
+
+
+def test_what_was_typed_at_the_prompt_is_found_in_the_history(monkeypatch):
+    lines = [*BRANCHING.split("\n"), "def f(x): return 0", "f(1)"]
+    history = {"get_history_item": lambda k: lines[k - 1], "get_current_history_length": lambda: len(lines)}
+    monkeypatch.setitem(sys.modules, "readline", types.SimpleNamespace(**history))
+    assert_like_numpy(_without_source(BRANCHING)["f"], (wave(3),), (-wave(3),), backends=["interpreter"])
 
 
 @pytest.mark.parametrize(

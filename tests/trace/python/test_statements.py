@@ -5,7 +5,9 @@ import dataclasses
 import functools
 
 import numpy as np
+import pytest
 
+import zymase as zy
 from tests.support import wave
 from tests.trace.python.checks import like_python, refused
 
@@ -173,6 +175,27 @@ def _fibonacci(n):
 @like_python((wave(3), 3), (wave(3), 6), derivatives=True)
 def test_recursion_on_an_integer_unfolds(x, n):
     return np.sum(_power(x, n)) * _fibonacci(n)
+
+
+def _bisect(f, low, high):
+    middle = (low + high) / 2
+    if high - low < 1e-12:
+        return middle
+    return _bisect(f, low, middle) if f(middle) > 0 else _bisect(f, high=high, low=middle)
+
+
+@like_python()
+def test_recursion_in_tail_position_is_a_loop(x):
+    return float(_bisect(lambda t: t**3 - x[0], -1.0, 1.0))
+
+
+def _forever(x):
+    return x if x < 0 else _forever(x)
+
+
+def test_endless_recursion_ends_as_in_python():
+    with pytest.raises(RecursionError):
+        zy.jit(_forever)(np.ones(()))
 
 
 def _halvings(x):

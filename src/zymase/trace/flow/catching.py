@@ -50,7 +50,9 @@ def uncatchable() -> Iterator[None]:
         builder.watchers = outer
 
 
-def attempt(site: Site, body: Callable[[], None], handlers: Callable[[], list[Any]], *, names_error: bool) -> Outcome:
+def attempt(
+    site: Site, body: Callable[[], None], handlers: Callable[[], list[Any]], *, names_error: bool = False
+) -> Outcome:
     """Run `body`. `handlers` gives the class, or the tuple of classes, that each handler catches."""
     return _Attempt(site, functools.cache(handlers), names_error).run(body)
 

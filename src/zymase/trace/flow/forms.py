@@ -72,7 +72,7 @@ def identical(a: Any, b: Any) -> bool:
         return True
     if isinstance(a, Contents) and isinstance(b, Contents):
         return a.keys == b.keys and containers.same_items(a.items, b.items)
-    return type(a) is type(b) and isinstance(a, int | float | complex | str | np.generic) and repr(a) == repr(b)
+    return type(a) is type(b) and isinstance(a, int | float | complex | str | range | np.generic) and repr(a) == repr(b)
 
 
 def form_of(value: Any, join: Join) -> Form:

@@ -12,7 +12,7 @@ from zymase.ir import build, ops
 from zymase.ir.core import BOOL, INDEX, Block, Constant, Counter, Extent, Type, Value, as_value
 from zymase.ir.remarks import Topic, remark
 from zymase.trace.concrete import concrete, dependence
-from zymase.trace.context import Refusal, Remedy, Retrace, Site, refusal, store, trace
+from zymase.trace.context import Refusal, Remedy, Site, refusal, store, trace
 from zymase.trace.flow.branches import branch, raise_at_run_time
 from zymase.trace.flow.crossing import Crossing
 from zymase.trace.flow.number_form import Number
@@ -193,9 +193,8 @@ class _Rolled:
     def _peel_if_types_matter(self, first: _Attempt, last: _Attempt) -> None:
         """A number that starts as `0.0` may be carried as a float32, if the first iteration cannot tell."""
         differ = any(first.dtypes[node] != last.dtypes[node] for node in first.dtypes.keys() & last.dtypes.keys())
-        if (differ or not last.kinds_hold) and not trace().uses(self.site, Remedy.PEEL):
-            trace().hints.remedies.add((self.site, Remedy.PEEL))
-            raise Retrace
+        if differ or not last.kinds_hold:
+            trace().try_next(self.site, (Remedy.PEEL,))
 
 
 def _constant_gain(before: Value, after: Value) -> int | None:

@@ -204,8 +204,8 @@ def _call_python(function: types.FunctionType, args: Args, kwargs: Keywords) -> 
     if function.__code__.co_qualname == "errstate.__call__.<locals>.inner":
         return _call_under_errstate(function, args, kwargs)
     node = definition_of(function)
-    if node is None and classes.is_dataclass_init(function):
-        return classes.run_dataclass_init(function, args, kwargs)
+    if node is None and (method := classes.dataclass_method(function)):
+        return method(*args, **kwargs)
     if is_steady(function.__globals__.get("__name__") or "") and not (function.__defaults__ or function.__kwdefaults__):
         defaults = keyword_defaults = None
     else:

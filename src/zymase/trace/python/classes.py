@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import inspect
 import types
+from collections.abc import Callable
 from typing import Any
 
 from zymase.trace import host
@@ -13,10 +15,12 @@ from zymase.trace.containers import Contents, adopt, kind_of
 from zymase.trace.context import trace
 from zymase.trace.immutable import is_immutable
 from zymase.trace.lists import plain
-from zymase.trace.python import attributes, calls, displays, pure
+from zymase.trace.python import attributes, calls, displays, objects, pure
 from zymase.trace.python.optional import storable
 from zymase.trace.python.source import definition_of
 from zymase.trace.roots import Attribute, Definition
+
+_COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
 def instantiate(cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -49,14 +53,30 @@ def _defaults_of(function: types.FunctionType) -> tuple[Any, ...]:
     return trace().capture(Definition(function, function.__name__)).get()[1] if function.__defaults__ else ()
 
 
-def is_dataclass_init(function: types.FunctionType) -> bool:
-    return function.__code__.co_qualname == "__create_fn__.<locals>.__init__"
+def dataclass_method(function: types.FunctionType) -> Callable[..., Any] | None:
+    """Return what stands for a method that `dataclass` has written, since that has no source."""
+    if not function.__code__.co_qualname.startswith("__create_fn__.<locals>."):
+        return None
+    if function.__name__ == "__init__":
+        return functools.partial(_start_dataclass, function)
+    return functools.partial(_compare_dataclasses, function) if function.__name__ in _COMPARISONS else None
 
 
-def run_dataclass_init(function: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Do what the `__init__` of a dataclass does, since it has no source."""
+def _class_with(method: types.FunctionType, instance: object) -> Any:
+    return next(cls for cls in type(instance).__mro__ if vars(cls).get(method.__name__) is method)
+
+
+def _compare_dataclasses(method: types.FunctionType, left: Any, right: Any, /) -> Any:
+    if calls.call(type, right) is not type(left):
+        return NotImplemented
+    names = [field.name for field in dataclasses.fields(_class_with(method, left)) if field.compare]
+    sides = (tuple(attributes.get_attribute(side, name) for name in names) for side in (left, right))
+    return objects.operate(method.__name__.strip("_"), *sides)
+
+
+def _start_dataclass(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> None:
     instance = args[0]
-    owner: Any = next(cls for cls in type(instance).__mro__ if vars(cls).get("__init__") is function)
+    owner = _class_with(function, instance)
     signature = inspect.signature(function)
     given = signature.bind(*args, **kwargs).arguments
     assign = attributes.set_field if owner.__dataclass_params__.frozen else attributes.set_attribute

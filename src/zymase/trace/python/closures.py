@@ -6,17 +6,20 @@ import ast
 import inspect
 import sys
 import types
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from zymase.ir import build, ops
 from zymase.trace.containers import adopt
-from zymase.trace.context import refuse, store, trace
+from zymase.trace.context import Remedy, refuse, require, store, trace
 from zymase.trace.flow import loops
+from zymase.trace.flow.crossing import ResultCell
 from zymase.trace.flow.join import Maybe
-from zymase.trace.journal import UNBOUND
+from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.lists import plain
 from zymase.trace.python.frames import Frame, names_in
-from zymase.trace.python.iteration import OneShot
+from zymase.trace.python.iteration import OneShot, Pull
 from zymase.trace.python.source import Definition
 from zymase.trace.values import Transient
 
@@ -67,17 +70,32 @@ class Closure(Transient):
             refuse("this recursion is too deep, or its depth depends on the data; write it as a loop")
         arguments = self._bind(args, kwargs)
         if names_in(self.node).is_generator:
-            return OneShot(lambda consumer: self._run(arguments, consumer))
-        return self._run(arguments, None)
+            return OneShot(lambda consumer: self._run(arguments, consumer), lambda: self.resumable(*args, **kwargs))
+        return self._run_as_loop(arguments) if trace().uses(self.node, Remedy.ROLL) else self._run(arguments)
 
-    def _run(self, arguments: dict[str, Any], consumer: loops.Body | None) -> Any:
+    def _frame(self, arguments: dict[str, Any]) -> Frame:
+        frame = Frame(self.node, self.host, self.parent)
+        for name, value in arguments.items():
+            store(frame.cell(name), value)
+        return frame
+
+    def resumable(self, /, *args: Any, **kwargs: Any) -> Pull:
+        from zymase.trace.python.generators import Resumable
+
+        assert isinstance(self.node, ast.FunctionDef)
+        return Resumable(self._frame(self._bind(args, kwargs)), self.node.body).pull
+
+    def _run(
+        self,
+        arguments: dict[str, Any],
+        consumer: loops.Body | None = None,
+        call_again: Callable[..., bool] | None = None,
+    ) -> Any:
         # Statements hold expressions, which call closures, which run statements.
         from zymase.trace.python.statements import Statements
 
-        frame = Frame(self.node, self.host, self.parent)
-        frame.consumer = consumer
-        for name, value in arguments.items():
-            store(frame.cell(name), value)
+        frame = self._frame(arguments)
+        frame.consumer, frame.call_again = consumer, call_again
         interpreter = Statements(frame)
         if isinstance(self.node, ast.Lambda):
             interpreter.leave(interpreter.held(self.node.body))
@@ -85,6 +103,26 @@ class Closure(Transient):
             interpreter.run(self.node.body, interpreter.leave)
         trace().builder.position = frame.caller or trace().builder.position
         return _returned(frame.result.get())
+
+    def _run_as_loop(self, arguments: dict[str, Any]) -> Any:
+        """Make each call of the function by itself, in tail position, one more trip of a loop."""
+        parameters = {name: Cell(f"'{name}'", value) for name, value in arguments.items()}
+        result, again = ResultCell("the result of this function"), Cell("a call in tail position", False)
+
+        def call_again(function: Any, /, *args: Any, **kwargs: Any) -> bool:
+            if is_itself := function is self or (function is self.host and self.parent is None):
+                trace().journal.apply({parameters[name]: x for name, x in self._bind(args, kwargs).items()})
+                store(again, True)
+            return is_itself
+
+        def trip(count: Any) -> Any:
+            require(build.lt(count, sys.getrecursionlimit()), RecursionError, "maximum recursion depth exceeded")
+            store(again, False)
+            store(result, self._run({name: cell.get() for name, cell in parameters.items()}, None, call_again))
+            return again.get()
+
+        loops.loop(trace().site(self.node), ops.NO_LIMIT, trip)
+        return _returned(result.get())
 
 
 def _stack_is_nearly_full() -> bool:

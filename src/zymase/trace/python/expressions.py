@@ -17,7 +17,7 @@ from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.lists import plain
 from zymase.trace.python import attributes, calls, closures, objects
 from zymase.trace.python.frames import Frame
-from zymase.trace.python.iteration import OneShot, collect, for_all, for_each, items_of
+from zymase.trace.python.iteration import OneShot, Pull, collect, for_all, for_each, items_of
 from zymase.trace.python.objects import negation
 from zymase.trace.python.optional import storable, usable
 from zymase.trace.values import Traced
@@ -194,6 +194,9 @@ class Expressions:
         return chain(self.held(node.left), 0)
 
     def _Call(self, node: ast.Call) -> Any:
+        return self.call(node, *self.parts_of_call(node))
+
+    def parts_of_call(self, node: ast.Call) -> tuple[Any, list[Any], dict[str, Any]]:
         function = self.value(node.func)
         args, kwargs = self._spread(node.args, self.held), dict[str, Any]()
         for keyword in node.keywords:
@@ -203,6 +206,9 @@ class Expressions:
             kwargs.update(more)
         if function is super and not args:
             args = [self.frame.cell(name).get() for name in ("__class__", self.frame.host.__code__.co_varnames[0])]
+        return function, args, kwargs
+
+    def call(self, node: ast.Call, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         self.frame.go_to(node)
         stack = trace().call_stack
         stack.append(node)
@@ -229,6 +235,12 @@ class Expressions:
     def _generator(self, node: Comprehension, produce: Callable[[Expressions], Any]) -> OneShot:
         outermost = self.value(node.generators[0].iter)
 
+        def resumable() -> Pull:
+            from zymase.trace.python.generators import as_function
+
+            assert isinstance(node, ast.GeneratorExp)
+            return closures.Closure(as_function(node), self.frame.host, self.frame, (), {}).resumable(outermost)
+
         def run(consumer: loops.Body) -> None:
             inner, go = Expressions(Frame(node, self.frame.host, self.frame)), Cell("the loop's condition", True)
 
@@ -251,7 +263,7 @@ class Expressions:
 
             clause(0, ())
 
-        return OneShot(run)
+        return OneShot(run, resumable if isinstance(node, ast.GeneratorExp) else None)
 
     def _GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> OneShot:
         return self._generator(node, lambda inner: inner.held(node.elt))

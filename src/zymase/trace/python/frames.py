@@ -28,13 +28,14 @@ class Names:
     is_generator: bool = False
 
 
-def _in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+def in_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Walk some trees, but not the functions and the comprehensions in them."""
     for node in nodes:
         yield node
         if isinstance(node, _COMPREHENSIONS):
             yield from (inner.target for inner in ast.walk(node) if isinstance(inner, ast.NamedExpr))
         elif not isinstance(node, ast.FunctionDef | ast.Lambda | ast.ClassDef):
-            yield from _in_scope(ast.iter_child_nodes(node))
+            yield from in_scope(ast.iter_child_nodes(node))
 
 
 def _bound_name(node: ast.AST) -> str | None:
@@ -58,7 +59,7 @@ def names_in(scope: ast.AST) -> Names:
         if isinstance(scope, _COMPREHENSIONS)
         else ast.iter_child_nodes(scope)
     )
-    nodes = list(_in_scope(roots))
+    nodes = list(in_scope(roots))
     outer = {
         kind: {name for node in nodes if isinstance(node, kind) for name in node.names}
         for kind in (ast.Global, ast.Nonlocal)
@@ -66,6 +67,21 @@ def names_in(scope: ast.AST) -> Names:
     local = set(filter(None, map(_bound_name, nodes))) - outer[ast.Global] - outer[ast.Nonlocal]
     yields = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
     return Names(frozenset(local), frozenset(outer[ast.Global]), yields)
+
+
+@functools.lru_cache(maxsize=4096)
+def tail_recursions(scope: ast.AST) -> set[ast.AST]:
+    """Find the `return` statements that may call their own function, and then have nothing left to do."""
+
+    def calls_it(node: ast.expr | None) -> bool:
+        if isinstance(node, ast.IfExp):
+            return calls_it(node.body) or calls_it(node.orelse)
+        return isinstance(node, ast.Call) and getattr(node.func, "id", None) == getattr(scope, "name", "")
+
+    nodes = list(in_scope(ast.iter_child_nodes(scope)))
+    guarded = {inner for node in nodes if isinstance(node, ast.Try | ast.With) for inner in ast.walk(node)}
+    found = {node for node in nodes if isinstance(node, ast.Return) and calls_it(node.value)}
+    return set() if names_in(scope).is_generator else found - guarded
 
 
 class Frame:
@@ -87,6 +103,7 @@ class Frame:
         self.skipping, self.returned = Cell("a jump", False), Cell("a return", False)
         self.broken: list[Cell] = []
         self.consumer: Callable[[Any], Any] | None = None
+        self.call_again: Callable[..., bool] | None = None  # Takes a call in tail position, if it is one of itself.
         self.handling: Any = None  # The error that a bare `raise` raises.
 
     @property

@@ -120,7 +120,7 @@ def run_with(scope: Statements, items: Sequence[ast.withitem], body: Sequence[as
             inside(None)
     elif type(manager) is contextlib.suppress:
         classes = [vars(manager)["_exceptions"]]
-        attempt(trace().site(item), lambda: inside(None), lambda: classes, names_error=False)
+        attempt(trace().site(item), lambda: inside(None), lambda: classes)
     elif isinstance(manager, contextlib._GeneratorContextManager):
         _with_generator(manager.gen, inside)
     else:

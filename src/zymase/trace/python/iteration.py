@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import functools
 import inspect
 import itertools
 import operator
@@ -13,23 +14,27 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from zymase.ir import build
+from zymase.ir import build, ops
 from zymase.ir.core import Extent, as_extent
 from zymase.trace import containers
 from zymase.trace.choices import Choice
-from zymase.trace.context import Poison, Remedy, Site, here, refuse, store, trace
+from zymase.trace.context import Poison, Remedy, Site, here, refusal, refuse, store, trace
 from zymase.trace.flow import loops
-from zymase.trace.flow.branches import split
+from zymase.trace.flow.branches import branch, split
 from zymase.trace.flow.rows import appended, common_kind, kind_of_item, table_of
 from zymase.trace.items import Coded, Item, Record
 from zymase.trace.journal import Cell
 from zymase.trace.lists import GrowingList, Rows, plain, rows_of
+from zymase.trace.operands import index_of
 from zymase.trace.python.optional import storable, usable
 from zymase.trace.table import dispatch
 from zymase.trace.values import Array, Transient, python_int
 
 Producer: TypeAlias = Callable[[loops.Body], None]
 """A generator turned inside out: it calls a consumer on each item, for as long as that says to go on."""
+
+Take: TypeAlias = Callable[[Any], object]
+Pull: TypeAlias = Callable[[Take], Any]
 
 OWN_ITERATOR = (object, "__iter__")
 """The table's key for the way to ask any other object for its iterator."""
@@ -73,25 +78,64 @@ class Counted(Transient):
         return map(self.item, range(count))
 
 
-class OneShot(Transient):
-    """An iterator."""
+@dataclass(frozen=True)
+class Pulled:
+    """A producer that can stop after any item and go on later. `pull` is as that of `OneShot`."""
 
-    def __init__(self, source: Counted | Producer) -> None:
-        self.source = source
+    pull: Pull
+
+    def __call__(self, consumer: loops.Body) -> None:
+        def step(_: Any) -> Any:
+            goes_on = Cell("the loop's condition", False)
+            self.pull(lambda item: store(goes_on, consumer(item)))
+            return goes_on.get()
+
+        loops.loop(here("pull"), ops.NO_LIMIT, step)
+
+
+def pull_from(source: Counted, count: Cell, take: Take) -> Any:
+    place = usable(count.get())
+    place = place if source.rolled else operator.index(place)
+
+    def advance() -> None:
+        store(count, python_int(build.total(index_of(place), 1)))
+        take(source.item(index_of(place)))
+
+    has_item = source.length == ops.NO_LIMIT or place < python_int(source.length)
+    branch(here("next"), has_item, advance)
+    return has_item
+
+
+class OneShot(Transient):
+    """An iterator. A loop uses it up, unless an earlier attempt has found it to be used again.
+
+    It is then `Pulled`, if it is over a sequence or can say through `resumable` how to take one item.
+    """
+
+    def __init__(self, source: Counted | Producer, resumable: Callable[[], Pull] | None = None) -> None:
+        self.source, self.site = source, here("iterator")
         self.taken = Cell("the place of this iterator", 0)
+        if trace().uses(self.site, Remedy.ROLL) and (resumable or isinstance(source, Counted)):
+            self.source = Pulled(resumable() if resumable else functools.partial(pull_from, source, self.taken))
 
     def take_rest(self) -> Counted | Producer:
-        start, source = self.next_place(), self.source
-        store(self.taken, Poison("this iterator has been used already; make it a list"))
+        if isinstance(source := self.source, Pulled):
+            return source
+        start = index_of(usable(self.taken.get()))
+        store(self.taken, Poison("this iterator has been used already; make it a list", self.site, (Remedy.ROLL,)))
         if start == 0 or not isinstance(source, Counted):
             return source
-        return replace(
-            source, length=build.total(source.length, -start), item=lambda k: source.item(build.total(k, start))
-        )
+        rest = build.difference(source.length, start) if source.length != ops.NO_LIMIT else source.length
+        return replace(source, length=rest, item=lambda k: source.item(build.total(k, start)))
 
-    def next_place(self) -> int:
-        place = self.taken.get()
-        return place.refuse() if isinstance(place, Poison) else operator.index(place)
+    def pull(self, take: Take) -> Any:
+        """Give `take` the next item if there is one, and tell whether there is."""
+        if isinstance(self.source, Counted):
+            return pull_from(self.source, self.taken, take)
+        if not isinstance(self.source, Pulled):
+            problem = refusal("compiled code cannot take this iterator's items one at a time; make it a list")
+            trace().retry(self.site, (Remedy.ROLL,), problem)
+        return self.source.pull(take)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(items_of(self))
@@ -114,8 +158,6 @@ def source_of(iterable: Any, *, may_roll: bool = True) -> Counted | Producer:
         return Counted(iterable.extents[0], lambda k: iterable[python_int(k)])
     if rows := rows_of(iterable):
         return _over_rows(plain(iterable), rows)
-    if isinstance(iterable, Iterator) and not containers.kind_of(type(iterable)):
-        refuse("compiled code cannot take items from an iterator that was made outside it; pass a list")
     if isinstance(iterable, enum.EnumType):
         return _over_collection(tuple(iterable), may_roll=False)
     if isinstance(iterable, _COLLECTIONS) and not inspect.isfunction(inspect.getattr_static(iterable, "__iter__")):

@@ -10,8 +10,8 @@ import numpy as np
 from zymase.ir import build
 from zymase.ir.core import Extent, Type, as_value
 from zymase.trace.concrete import dependence, settled
-from zymase.trace.containers import adopt, cell_of, changing
-from zymase.trace.context import Remedy, Retrace, Site, here, refuse, trace
+from zymase.trace.containers import adopt, cell_of, changing, owned
+from zymase.trace.context import Remedy, Site, here, refuse, trace
 from zymase.trace.flow.branches import switch
 from zymase.trace.flow.rows import RULE, as_rows, common_kind, kind_of_item, table_of, with_room_for
 from zymase.trace.items import Field
@@ -67,10 +67,8 @@ def repeated(sequence: Any, count: Any) -> Any:
 
 
 def _roll_from_the_start(items: Any) -> None:
-    cell = trace().objects.get(id(items))
-    if cell and cell.origin and not trace().uses(cell.origin, Remedy.ROLL):
-        trace().hints.remedies.add((cell.origin, Remedy.ROLL))
-        raise Retrace
+    if (cell := owned(items)) and cell.origin:
+        trace().try_next(cell.origin, (Remedy.ROLL,))
 
 
 def put_rows(items: Any, rows: Rows) -> None:

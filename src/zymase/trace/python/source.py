@@ -8,6 +8,7 @@ import bisect
 import dis
 import functools
 import inspect
+import itertools
 import linecache
 import sys
 import threading
@@ -15,6 +16,8 @@ import types
 import warnings
 from collections.abc import Iterator
 from typing import Any, TypeAlias
+
+from zymase.trace.python import prompts
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -47,7 +50,9 @@ def definition_of(function: types.FunctionType) -> Definition | None:
     if found := _find(code, file, "".join(linecache.getlines(file, function.__globals__))):
         return found
     linecache.checkcache(file)
-    return _find(code, file, "".join(linecache.getlines(file, function.__globals__)))
+    texts = itertools.chain(["".join(linecache.getlines(file, function.__globals__))], prompts.texts_for(file))
+    name = code.co_name.strip("<>")
+    return next(filter(None, (_find(code, file, text) for text in texts if name in text)), None)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -58,7 +63,7 @@ def _find(code: types.CodeType, file: str, text: str) -> Definition | None:
     twins.sort(
         key=lambda twin: (abs(twin.co_firstlineno - code.co_firstlineno), twin.co_linetable != code.co_linetable)
     )
-    if "@pytest_ar" in code.co_names:
+    if any("@pytest_ar" in each.co_names for each in nested_code(code)):
         # pytest rewrites the bytecode of functions that assert, though not their meaning.
         twin = code if twins and twins[0].co_firstlineno == code.co_firstlineno else None
     else:

@@ -12,18 +12,21 @@ from typing import Any
 
 from zymase.ir import build, ops
 from zymase.trace import host
-from zymase.trace.context import refuse, store, trace
+from zymase.trace.context import Remedy, refuse, store, trace
 from zymase.trace.flow import loops
 from zymase.trace.flow.branches import branch, choose
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.operands import value_of
 from zymase.trace.python import attributes, calls, handlers, objects
 from zymase.trace.python.expressions import OPERATORS, Expressions
+from zymase.trace.python.frames import tail_recursions
 from zymase.trace.python.iteration import for_each
 from zymase.trace.python.matching import Matcher
 from zymase.trace.python.objects import negation
-from zymase.trace.python.optional import usable
+from zymase.trace.python.optional import storable, usable
 from zymase.trace.values import Scalar, scalar
+
+_MOST_NESTED_TAIL_CALLS = 12
 
 
 def _either(a: Any, b: Any) -> Any:
@@ -76,7 +79,26 @@ class Statements(Expressions):
         store(self.frame.skipping, True)
 
     def _Return(self, node: ast.Return) -> None:
-        self.leave(node.value and self.held(node.value))
+        if node.value and node in tail_recursions(self.frame.scope):
+            self._return_itself(node.value)
+        else:
+            self.leave(node.value and self.held(node.value))
+
+    def _return_itself(self, node: ast.expr) -> None:
+        """Return what may be a call of the running function. A deep recursion of that kind becomes a loop."""
+        if isinstance(node, ast.IfExp):
+            sides = (functools.partial(self._return_itself, side) for side in (node.body, node.orelse))
+            branch(trace().site(node), self.condition(node.test), *sides)
+        elif not isinstance(node, ast.Call):
+            self.leave(self.held(node))
+        else:
+            function, args, kwargs = self.parts_of_call(node)
+            if self.frame.call_again and self.frame.call_again(function, *args, **kwargs):
+                self.leave(UNBOUND)
+                return
+            if trace().call_stack.count(node) == _MOST_NESTED_TAIL_CALLS:
+                trace().try_next(self.frame.scope, (Remedy.ROLL,))
+            self.leave(storable(self.call(node, function, args, kwargs)))
 
     def _Break(self, node: ast.Break) -> None:
         store(self.frame.broken[-1], True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import operator
 from collections.abc import Iterator, Mapping, Set
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from zymase.ir import build
 from zymase.trace import containers, host
 from zymase.trace.choices import Choice
+from zymase.trace.context import here
 from zymase.trace.flow.branches import split
 from zymase.trace.immutable import is_immutable
 from zymase.trace.library.builtins.folds import any_of
@@ -16,7 +18,7 @@ from zymase.trace.library.builtins.lists import matches
 from zymase.trace.lists import GrowingList, plain
 from zymase.trace.python import attributes, objects
 from zymase.trace.python.calls import call, takes_optional
-from zymase.trace.python.iteration import Counted, counted, items_of
+from zymase.trace.python.iteration import Counted, counted, for_all, items_of
 from zymase.trace.python.optional import usable
 from zymase.trace.table import implements
 from zymase.trace.values import Array, Traced, python_int
@@ -50,6 +52,12 @@ def _dict(source: Any = (), /, **entries: Any) -> dict[Any, Any]:
 implements(dict.fromkeys)(lambda keys, value=None, /: _dict([(key, value) for key in items_of(keys)]))
 implements(dict.__getitem__)(objects.get_entry)
 implements(operator.delitem)(objects.delete_item)
+
+
+@implements(vars(collections)["_count_elements"])
+def _count(counts: Any, iterable: Any, /) -> None:
+    """Do the work of `Counter`."""
+    for_all(here("count"), iterable, lambda key: objects.set_item(counts, key, call(dict.get, counts, key, 0) + 1))
 
 
 @implements(operator.contains)

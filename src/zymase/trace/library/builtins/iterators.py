@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +13,10 @@ import numpy as np
 
 from zymase.ir import build, ops
 from zymase.ir.core import Extent, as_value
+from zymase.trace.containers import kind_of
 from zymase.trace.context import here, refuse, require, store
-from zymase.trace.flow.branches import choose
+from zymase.trace.flow.branches import branch, choose
+from zymase.trace.flow.catching import attempt
 from zymase.trace.flow.crossing import ResultCell
 from zymase.trace.flow.join import Maybe
 from zymase.trace.flow.loops import Body
@@ -29,14 +31,18 @@ from zymase.trace.python.iteration import (
     Counted,
     OneShot,
     Producer,
+    Pulled,
+    Take,
     counted,
     for_each,
     items_of,
     source_of,
 )
-from zymase.trace.python.optional import usable
+from zymase.trace.python.optional import storable, usable
 from zymase.trace.table import implements
 from zymase.trace.values import Traced, python_int
+
+_MADE_OUTSIDE = "compiled code cannot take items from an iterator that was made outside it; pass a list"
 
 
 @implements(range)
@@ -91,24 +97,52 @@ def _below(count: Extent, length: Extent) -> Any:
 
 @implements(zip)
 def _zip(*iterables: Any, strict: bool = False) -> OneShot:
-    sources = list(map(source_of, iterables))
+    iterators = list(map(_iter, iterables))
+    generators = [x for x in iterators if not isinstance(x.source, Counted)]
+    if len(generators) > 1 or (generators and strict) or any(isinstance(x.source, Pulled) for x in generators):
+        return OneShot(Pulled(functools.partial(_pull_row, iterators, strict=strict)))
+    sources = [iterator.take_rest() for iterator in iterators]
     sequences = [source for source in sources if isinstance(source, Counted)]
     lengths = [build.greatest(source.length, 0) for source in sequences] or [ops.NO_LIMIT if sources else 0]
     length = functools.reduce(build.least, [n for n in lengths if n != ops.NO_LIMIT] or lengths)
     if len(sequences) < len(sources):
-        return OneShot(_zip_with_generator(sources, length, strict=strict))
+        return OneShot(_zip_with_generator(sources, length))
     for other in lengths[1:] if strict else ():
         require(build.eq(as_value(other), as_value(lengths[0])), ValueError, "zip() arguments differ in length")
     rolled, checks = all(source.rolled for source in sequences), tuple(source.check for source in sequences)
     return OneShot(Counted(length, lambda k: tuple(source.item(k) for source in sequences), rolled, checks))
 
 
-def _zip_with_generator(sources: Sequence[Counted | Producer], length: Extent, *, strict: bool) -> Producer:
+def _pull_row(iterators: Sequence[OneShot], take: Take, *, strict: bool) -> Any:
+    is_whole = Cell("whether all have an item", False)
+
+    def extend(row: tuple[Any, ...]) -> None:
+        if len(row) == len(iterators):
+            store(is_whole, True)
+            take(row)
+            return
+        has_item = iterators[len(row)].pull(lambda item: extend((*row, item)))
+        if strict:
+            branch(here("strict"), has_item, lambda: None, lambda: _check_ends(iterators, len(row)))
+
+    extend(())
+    return is_whole.get()
+
+
+def _check_ends(iterators: Sequence[OneShot], first_to_end: int) -> None:
+    def fail(_: Any = None) -> None:
+        raise ValueError("zip() arguments differ in length")
+
+    if first_to_end:
+        fail()
+    for other in iterators[1:]:
+        other.pull(fail)
+
+
+def _zip_with_generator(sources: Sequence[Counted | Producer], length: Extent) -> Producer:
     """The generator drives. If it comes first, it gives one item more than the others have, as in Python."""
-    producers = [source for source in sources if not isinstance(source, Counted)]
-    if len(producers) > 1 or strict:
-        refuse("compiled code can zip only one generator, and not strictly; make the others lists")
-    is_first = sources[0] is producers[0]
+    (producer,) = (source for source in sources if not isinstance(source, Counted))
+    is_first = sources[0] is producer
 
     def run(consumer: Body) -> None:
         def step(count: Extent, item: Any) -> Any:
@@ -119,7 +153,7 @@ def _zip_with_generator(sources: Sequence[Counted | Producer], length: Extent, *
                 return choose(here("zip"), _below(count, length), row, lambda: False)
             return choose(here("zip"), row(), lambda: _below(build.total(count, 1), length), lambda: False)
 
-        choose(here("zip starts"), is_first or _below(0, length), lambda: _numbered(producers[0], step), lambda: None)
+        choose(here("zip starts"), is_first or _below(0, length), lambda: _numbered(producer, step), lambda: None)
 
     return run
 
@@ -142,8 +176,11 @@ def _reversed(sequence: Any, /) -> Any:
 
 
 def mapped(function: Callable[[Any], Any], iterable: Any) -> OneShot:
-    source = OneShot(source_of(iterable))
-    return OneShot(lambda consumer: for_each(here("map"), source, lambda x: consumer(function(x))))
+    source = _iter(iterable)
+    return OneShot(
+        lambda consumer: for_each(here("map"), source, lambda x: consumer(function(x))),
+        lambda: lambda take: source.pull(lambda x: take(function(x))),
+    )
 
 
 implements(map)(lambda function, /, *iterables: mapped(lambda row: call(function, *row), _zip(*iterables)))
@@ -152,7 +189,7 @@ implements(itertools.starmap)(lambda function, rows, /: mapped(lambda row: call(
 
 def _tested(function: Any, iterable: Any, /, *, goes_on: bool) -> OneShot:
     """Pass on the items that pass a test. `goes_on` says what follows one that fails."""
-    source = OneShot(source_of(iterable))
+    source = _iter(iterable)
 
     def step(consumer: Body, item: Any) -> Any:
         keep = objects.truth(item if function is None else call(function, item))
@@ -228,11 +265,23 @@ def _chained(iterables: Any, /) -> OneShot:
 implements(itertools.chain)(lambda *iterables: _chained(iterables))
 
 
+def _pairs_from(producer: Producer, consumer: Body) -> None:
+    previous = ResultCell("the previous item")
+
+    def step(count: Extent, item: Any) -> Any:
+        before = previous.get()
+        store(previous, item)
+        is_later = before is not UNBOUND and python_int(count) > 0
+        return choose(here("pair"), is_later, lambda: consumer((storable(before), item)), lambda: True)
+
+    _numbered(producer, step)
+
+
 @implements(itertools.pairwise)
 def _pairwise(iterable: Any, /) -> OneShot:
     source = source_of(iterable)
     if not isinstance(source, Counted):
-        refuse("compiled code cannot take pairs from a generator; make it a list")
+        return OneShot(functools.partial(_pairs_from, source))
     shorter = build.total(source.length, -1)
     return OneShot(replace(source, length=shorter, item=lambda k: (source.item(k), source.item(build.total(k, 1)))))
 
@@ -262,14 +311,26 @@ def _iter(x: Any, /) -> Any:
     return x if isinstance(x, OneShot) else OneShot(source_of(x))
 
 
+def _pull_by_method(iterator: Any, take: Take) -> Any:
+    if not (method := attributes.special(iterator, "next")):
+        refuse(_MADE_OUTSIDE)
+    item = ResultCell("the result of __next__")
+    outcome = attempt(here("next"), lambda: store(item, call(method, iterator)), lambda: [StopIteration])
+    has_item = 0 in outcome.errors and outcome.handler == 0
+    branch(here("has next"), has_item, lambda: take(storable(item.get())))
+    return has_item
+
+
 @implements(OWN_ITERATOR)
 def _own_iterator(x: Any, /) -> OneShot:
     if isinstance(x, displays.Bar):
         return x.iterator()
+    if isinstance(x, Iterator) and not kind_of(type(x)):
+        refuse(_MADE_OUTSIDE)
     if method := attributes.special(x, "iter"):
         iterator = usable(call(method, x))
         if not isinstance(iterator, OneShot):
-            refuse(f"compiled code cannot use the __next__ of {type(iterator).__name__}; make __iter__ a generator")
+            return OneShot(Pulled(functools.partial(_pull_by_method, iterator)))
         return iterator
     cls = type_of(x)
     if is_scalar(x) or not (hasattr(cls, "__iter__") or hasattr(cls, "__getitem__")):
@@ -279,19 +340,16 @@ def _own_iterator(x: Any, /) -> OneShot:
 
 @implements(next)
 def _next(iterator: Any, default: Any = UNBOUND, /) -> Any:
-    if not isinstance(iterator, OneShot):
-        refuse("compiled code cannot take items from an iterator that was made outside it; pass a list")
     found = ResultCell("the result of next", default)
 
     def take(item: Any) -> bool:
         store(found, item)
         return False
 
-    if isinstance(source := iterator.source, Counted):
-        place = iterator.next_place()
-        if _below(place, source.length):
-            store(iterator.taken, place + 1)
-            take(source.item(place))
+    if not isinstance(iterator, OneShot):
+        _pull_by_method(iterator, take)
+    elif isinstance(iterator.source, Counted | Pulled):
+        iterator.pull(take)
     else:
         for_each(None, iterator, take)
     result = found.get()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import copy
 import dataclasses
@@ -114,6 +115,31 @@ def _update_wrapper(wrapper: Any, wrapped: Any) -> Any:
 
 
 implements(functools.wraps)(lambda wrapped: Native(lambda wrapper: _update_wrapper(wrapper, wrapped)))
+
+
+@implements(functools.cache)
+def _cached(function: Any, /) -> Native:
+    """The cache lasts as long as the call that made it, so the trace can hold it."""
+    results = containers.adopt({})
+
+    def cached(*args: Any, **kwargs: Any) -> Any:
+        if (key := objects.hashable((args, tuple(kwargs.items())))) not in usable(results):
+            objects.set_item(results, key, call(function, *args, **kwargs))
+        return results[key]
+
+    return Native(cached)
+
+
+implements(functools.lru_cache)(lambda maxsize=128: _cached(maxsize) if callable(maxsize) else Native(_cached))
+
+
+@implements(collections.namedtuple)
+def _named_tuple(typename: str, field_names: Any) -> Any:
+    return _one_class(typename, field_names if isinstance(field_names, str) else tuple(field_names))
+
+
+# Each attempt to trace a loop must find the same class.
+_one_class = functools.lru_cache(maxsize=256)(collections.namedtuple)
 
 
 @implements(copy.copy)
