@@ -1,11 +1,14 @@
 """Whatever a function reads from outside its arguments is seen afresh on each call."""
 
 import array
+import builtins
 import collections
+import dataclasses
 import enum
 import functools
 import io
 import math
+import sys
 import types
 
 import numpy as np
@@ -126,6 +129,29 @@ def test_modules_enums_and_opaque_objects():
         setting(Handle, "scaled", lambda self, x: x),
         Stencil.CENTRAL.value.reverse,
     )
+
+
+def test_imports_added_built_ins_errors_and_generated_constructors(monkeypatch):
+    @dataclasses.dataclass
+    class Options:
+        rate: float = 1.0
+
+    def module(gain):
+        made = types.ModuleType("tuning")
+        made.gain = gain
+        return lambda: monkeypatch.setitem(sys.modules, "tuning", made)
+
+    def scaled(x):
+        from tuning import gain
+
+        return x * gain * Options().rate + error.size + OFFSET  # noqa: F821
+
+    error = RuntimeError()
+    error.size = 1.0
+    module(1.0)()
+    monkeypatch.setattr(builtins, "OFFSET", 0.0, raising=False)
+    defaults = setting(Options.__init__, "__defaults__", (3.0,))
+    assert_follows(scaled, module(2.0), defaults, setting(error, "size", 2.0), setting(builtins, "OFFSET", 1.0))
 
 
 def test_a_property_of_an_opaque_object_sees_an_earlier_store():

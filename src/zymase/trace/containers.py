@@ -304,8 +304,7 @@ class _Doubt(Poison):
 class ContainerCell(Shared):
     """The contents of a mutable container that the trace owns. It cannot change once it is `frozen`.
 
-    A copy that stands for other containers has the site that it was `copied_at`. The `origin` of a list that
-    repetition made is the site of that.
+    The `origin` of a list that repetition made is the site of that.
     """
 
     def __init__(self, container: Any, kind: Kind, born: int | None) -> None:
@@ -313,7 +312,6 @@ class ContainerCell(Shared):
         self.container, self.kind = container, kind
         self.frozen: Poison | None = None
         self.poison: Poison | None = None
-        self.copied_at: Site = None
         self.origin: Site = None
 
     def get(self) -> Contents | Poison:
@@ -330,6 +328,9 @@ class ContainerCell(Shared):
         if isinstance(self.container, set):
             poison.refuse()
         return Contents(("?",), (poison,)) if contents.sequence() is None else contents.holding((poison,))
+
+    def why_frozen(self) -> Poison | None:
+        return self.frozen or next((double.frozen for double in self.doubles if double.frozen), None)
 
     def doubt(self, problem: str, site: Site) -> Poison:
         return _Doubt(f"{self.name} {problem}", site, (Remedy.PEEL, Remedy.STATIC), type(self.container))
@@ -365,19 +366,26 @@ def freeze(container: Any, site: Site) -> Any:
     return container
 
 
+def as_copy(container: Any, site: Site) -> Any:
+    """Note that a container stands for others, so that its identity means nothing."""
+    trace().copies[id(container)] = container, site
+    return container
+
+
+def copied_at(container: object) -> Site:
+    return trace().copies.get(id(container), (None, None))[1]
+
+
 def frozen_copy(container: Any, site: Site) -> Any:
-    if cell := owned(container):
-        cell.copied_at = site
-    return freeze(container, site)
+    return freeze(as_copy(container, site), site)
 
 
 @contextmanager
 def changing(container: object) -> Iterator[None]:
     """Journal a container, so that the body can change it in any way."""
     cell = cell_of(container)
-    for obstacle in (cell.poison, *(each.frozen for each in (cell, *cell.doubles))):
-        if obstacle:
-            obstacle.refuse()
+    if obstacle := cell.poison or cell.why_frozen():
+        obstacle.refuse()
     for double, site in cell.doubles.items():
         if not double.poison:
             line = position.line if (position := trace().builder.position) else "?"

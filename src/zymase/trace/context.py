@@ -26,7 +26,7 @@ class Remedy(enum.Enum):
     KEEP_UNBOUND = enum.auto()  # Carry the variables that have no value on one way in.
     PEEL = enum.auto()  # Trace the first iteration apart.
     ROLL = enum.auto()  # Keep its place at run time: in a list, an iterator, a recursion or a loop too long to unroll.
-    CHOOSE = enum.auto()  # Carry which container it is, and not a copy. The site of this one is a class.
+    CHOOSE = enum.auto()  # Carry which container it is, and not a copy. The site of this one may be a class.
     STATIC = enum.auto()  # Decide it while tracing: unroll the loop, or take one side of the branch.
 
 
@@ -42,6 +42,7 @@ class Hints:
     fixed: set[str] = field(default_factory=set)
     remedies: set[tuple[Site, Remedy]] = field(default_factory=set)
     first_refusal: ZymaseError | None = None  # Why the latest site had to be decided while tracing.
+    causes: dict[Site, ZymaseError] = field(default_factory=dict)  # The same, for each site that a poison named.
     cannot_unroll: ZymaseError | None = None  # That refusal, once its loop has proved too long.
 
 
@@ -114,11 +115,13 @@ class Trace:
         self.fixable: dict[Value, str] = {}
         self.joined: dict[Value, tuple[Site, Value | None]] = {}
         self.objects: dict[int, Any] = {}
+        self.copies: dict[int, tuple[Any, Site]] = {}  # The containers that stand for others, and who made them.
         self.mixed: set[Value] = set()  # Numbers that were of a narrower kind on some path into their join.
         self.codes: dict[Hashable, tuple[int, Any]] = {}  # Of the options of choices.
         self.tables: dict[Hashable, Value] = {}  # The arrays that have been made of lists of inputs.
         self.shortcuts: set[Site] = set()  # Where a list was read as an array, only to save time.
         self.setting = Cell("the setting of warnings or of printing", None)
+        self.handling: Any = None  # The error that a bare `raise` raises.
         self.dtype_log: list[tuple[object, object]] = []
 
     @contextmanager
@@ -145,7 +148,7 @@ class Trace:
 
     def retry(self, site: Site, remedies: tuple[Remedy, ...], otherwise: ZymaseError) -> NoReturn:
         if next((remedy for remedy in remedies if not self.uses(site, remedy)), None) is Remedy.STATIC:
-            self.hints.first_refusal = otherwise
+            self.hints.first_refusal = self.hints.causes[site] = otherwise
         self.try_next(site, remedies)
         raise otherwise
 

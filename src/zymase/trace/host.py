@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, MappingView, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -37,21 +37,25 @@ _GIVE_TEXT = (
 class Deferred(Transient):
     """The call `function(*args, **kwargs)`, whose arguments are known only at run time."""
 
+    stands_for: ClassVar[type] = BaseException
+
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
-    def _refuse(self, *_: object) -> Any:
+    def refuse(self, *_: object) -> Any:
         refuse("text or an exception made from traced values can only be printed, returned or raised")
 
-    __str__ = __eq__ = __hash__ = __bool__ = __len__ = __iter__ = _refuse
+    __str__ = __eq__ = __hash__ = __bool__ = __len__ = __iter__ = refuse
 
 
 class Text(Deferred):
+    stands_for = str
+
     def known(self) -> Any:
         """Make the text now, as a key such as `f"w{k}"` needs. This fixes or unrolls what it depends on."""
         if not all(isinstance(leaf, Traced | Text) or is_immutable(leaf) for leaf in leaves((self.args, self.kwargs))):
-            self._refuse()
+            self.refuse()
         values, make = planned(self)
         return make([concrete(value, "text that is used as a key or compared") for value in values])
 

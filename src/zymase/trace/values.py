@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from zymase.ir import build
 from zymase.ir.core import Constant, Data, DType, Extent, Shape, Value, now
@@ -140,6 +140,8 @@ _forward_operators()
 
 class Transient:
     """An object of the tracer's own that may hold traced values, and so cannot cross a join."""
+
+    stands_for: ClassVar[type | None] = None  # The class of what plain Python would have in its place.
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)

@@ -137,3 +137,28 @@ def test_an_attribute_may_be_set_in_some_runs():
         return hasattr(model, "peak"), getattr(model, "peak", x[0])
 
     assert_like_numpy(fit, (Body(0.0), wave(3)), (Body(0.0), -wave(3)))
+
+
+class Wall:
+    def __init__(self):
+        self.x, self.hits = 0.0, 0
+
+
+@like_python(*BOTH)
+def test_objects_of_different_classes_are_chosen(x):
+    body, wall = Body(x[0]), Wall()
+    for v in x:
+        target = body if v > 0 else wall
+        target.x += v
+    return body, wall, isinstance(target, Wall)
+
+
+@refused("whether these two are one object")
+def test_the_identity_of_a_chosen_tuple_is_refused(x):
+    first, second = (x[0], 1), (x[1], 2)
+    return max(first, second) is first  # refused
+
+
+@refused("whether two numbers are one object")
+def test_the_identity_of_a_chosen_float_is_refused(x):
+    return (np.nan if x[0] > 0 else 1.0) is np.nan  # refused

@@ -7,6 +7,7 @@ import pytest
 
 import zymase as zy
 from tests.support import assert_like_numpy, assert_right_derivatives, wave
+from tests.trace.python.checks import like_python, refused
 
 CALLS = (wave(4),), (wave(4) * 9,), (wave(4) / 99,)
 
@@ -128,3 +129,30 @@ def test_items_of_different_shapes_are_refused():
 
     with pytest.raises(zy.ZymaseError, match="arrays of one shape"):
         zy.jit(prefixes, backend="interpreter")(wave(4))
+
+
+@like_python((wave(4),))
+def test_a_container_that_changes_before_each_append_stays_one_object(x):
+    state, history = [x[0], x[1]], []
+    for item in x:
+        state[0] += item
+        history.append(state)
+    return history
+
+
+@refused("a list that changes at run time holds it")
+def test_a_container_that_a_branch_has_appended_is_not_changed(x):
+    history = []
+    if x[0] > 0:
+        state = {"energy": x[1]}
+        history.append(state)
+    else:
+        state = {"energy": x[2]}
+    state["energy"] = x[3]  # refused
+    return history
+
+
+@like_python((wave(4),))
+def test_tuples_keep_their_identity(x):
+    points = [(item, 2 * item) for item in x]
+    return sum(p[0] * q[1] for p in points for q in points if p is not q)

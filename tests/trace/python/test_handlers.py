@@ -219,3 +219,67 @@ _LOCK = threading.Lock()
 def test_an_unknown_context_manager_is_refused(x):
     with _LOCK:  # refused
         return x
+
+
+@contextlib.contextmanager
+def _counting_failures(counts):
+    try:
+        yield
+    except ValueError:
+        counts[0] += 1
+
+
+@like_python()
+def test_a_generator_catches_the_errors_of_the_block_that_it_manages(x):
+    counts = [0]
+    for k in range(len(x)):
+        with _counting_failures(counts):
+            x[k] = math.sqrt(x[k])
+    return counts
+
+
+class Forgiving:
+    def __init__(self, forgives):
+        self.forgives = forgives
+
+    def __enter__(self):
+        pass
+
+    def __exit__(self, *error):
+        return self.forgives
+
+
+@like_python((wave(2),), (-wave(2),))
+def test_the_data_decides_whether_a_manager_swallows_an_error(x):
+    try:
+        with Forgiving(x[0] > 0):
+            raise KeyError
+    except KeyError:
+        return 1
+    return 0
+
+
+def _raise_again():
+    raise
+
+
+@like_python()
+def test_an_error_is_raised_again_by_a_callee_and_its_name_is_dropped(x):
+    try:
+        try:
+            raise KeyError
+        except KeyError as error:  # noqa: F841
+            _raise_again()
+    except KeyError:
+        with contextlib.suppress(NameError):
+            return error  # noqa: F821
+        return x
+
+
+@refused(r"attribute \.close of a generator")
+def test_what_compiled_code_lacks_is_not_caught_as_an_error(x):
+    values = (v for v in x)
+    try:
+        values.close()  # refused
+    except AttributeError:
+        return x

@@ -245,3 +245,26 @@ def test_sequence_operators(x, n):
 @like_python((wave(3), 2), (wave(3), 0))
 def test_ranges_of_run_time_length(x, n):
     return len(range(n)), bool(range(n)), list(range(n, 7, 2)), np.array(range(n + 1)), list(range(5, n, -n - 1))
+
+
+@like_python()
+def test_items_that_itertools_has_taken_do_not_see_later_writes(x):
+    for k, (a, b) in enumerate(itertools.pairwise(x)):
+        x[k + 1] = a + 2 * b
+    for a, b in itertools.product(x, repeat=2):
+        x[4] += a * b / 100
+    for a, b in itertools.combinations(x, 2):
+        x[3] += a * b / 100
+
+
+@like_python()
+def test_a_count_in_floats_rounds_as_pythons_does(x):
+    for steps, time in enumerate(itertools.count(0.0, 0.1)):
+        if time >= 1.0:
+            return steps
+
+
+@like_python()
+def test_a_range_whose_length_the_data_decides_is_indexed_and_sliced(x):
+    places = range(1, int(abs(x[0]) * 4) + 2)
+    return places[-1], [x[k] for k in places[::-1]], list(places[1:])

@@ -332,7 +332,8 @@ class Countdown:
 
 @like_python()
 def test_an_iterator_class_runs_until_it_stops(x):
-    return [x[k] for k in Countdown()]
+    counter = Countdown()
+    return [x[k] for k in counter], iter(counter) is counter
 
 
 @dataclasses.dataclass(order=True)
@@ -344,8 +345,8 @@ class Event:
 
 @like_python()
 def test_dataclasses_compare_by_their_fields(x):
-    first, second = Event(x[0], 1, x[3]), Event(x[2], 0)
-    return first == Event(x[0], 1), first != second, first == x[0], first < second, max(first, second)
+    first, second = Event(x[0], 1, x[3]), Event(x[2], 0, x[4])
+    return first == Event(x[0], 1), first != second, first == "start", first < second, max(first, second)
 
 
 @like_python()

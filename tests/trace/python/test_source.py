@@ -63,6 +63,21 @@ zy.jit(lambda x: id(x))(1.0)
     assert "zymase/" not in done.stderr
 
 
+def test_a_file_that_stands_for_the_standard_input_is_read_again(tmp_path):
+    (path := tmp_path / "script").write_text(
+        f"{BRANCHING}\nimport zymase\nprint(zymase.grad(f, backend='interpreter')(np.ones(2)))"
+    )
+    with path.open() as script:
+        assert subprocess.check_output([sys.executable], stdin=script, text=True) == "[6. 6.]\n"
+
+
+def test_a_timed_cell_is_found_in_the_history(monkeypatch):
+    shell = types.SimpleNamespace(history_manager=types.SimpleNamespace(input_hist_raw=[f"%%time\n{BRANCHING}"]))
+    monkeypatch.setitem(sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell))
+    exec(compile(BRANCHING, "<timed exec>", "exec"), namespace := {})
+    assert_like_numpy(namespace["f"], (wave(3),), (-wave(3),), backends=["interpreter"])
+
+
 def test_what_was_typed_at_the_prompt_is_found_in_the_history(monkeypatch):
     lines = [*BRANCHING.split("\n"), "def f(x): return 0", "f(1)"]
     history = {"get_history_item": lambda k: lines[k - 1], "get_current_history_length": lambda: len(lines)}

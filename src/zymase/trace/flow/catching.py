@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from numpy.linalg import LinAlgError
 
+from zymase.errors import ZymaseError
 from zymase.ir import build, ops
 from zymase.ir.builder import Scope, current
 from zymase.ir.core import Block, Constant, Effect, Op, Value, as_value
@@ -119,7 +120,7 @@ class _Attempt:
                 if self._can_exit(op, loop_depth):
                     self.exits.append(op)
                 else:
-                    _refuse_before(op, block)
+                    _refuse_before(op, block, trace().hints.causes.get(self.site))
 
     def _can_exit(self, op: Op, loop_depth: int) -> bool:
         if op not in self.states or op.definition not in TESTS:
@@ -184,11 +185,12 @@ def _kind_raised_by(op: Op) -> type[BaseException] | None:
     return None if kind is Refusal or failure is ops.INT_OVERFLOW else kind
 
 
-def _refuse_before(op: Op, block: Block) -> None:
+def _refuse_before(op: Op, block: Block, cause: ZymaseError | None) -> None:
+    why = f" ({cause.args[0]})".replace("{", "{{").replace("}", "}}") if cause else ""
     builder, before = trace().builder, Block()
     builder.position = op.position
     with builder.within([Scope(before, False)]):
-        require(holds(op), Refusal, _CANNOT_CATCH)
+        require(holds(op), Refusal, _CANNOT_CATCH + why)
     place = block.ops.index(op)
     block.ops[place : place + (not op.results)] = before.ops
 

@@ -19,11 +19,12 @@ _MOST_WIDENINGS = 40
 
 
 def can_be_chosen(value: Any, join: Join) -> bool:
-    """A mutable container is copied, unless that has been found not to do for its class."""
+    """A mutable container is copied, unless that has been found not to do for its class, or at this join."""
     if isinstance(value, Choice):
         return all(can_be_chosen(option, join) for _, option in value.options)
     if cell := owned(value):
-        return bool(cell.born < join.opened and trace().uses(cast(Site, type(value)), Remedy.CHOOSE))
+        sites = cast(Site, type(value)), join.site
+        return cell.born < join.opened and any(trace().uses(site, Remedy.CHOOSE) for site in sites)
     is_old_closure = isinstance(value, Transient) and callable(value) and vars(value)["born"] < join.opened
     return is_old_closure or is_named(value)
 

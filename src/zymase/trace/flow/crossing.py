@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from zymase.ir.core import Type, Value, now
-from zymase.trace.context import Remedy, Site, store, trace
+from zymase.trace.containers import ContainerCell
+from zymase.trace.context import Poison, Remedy, Site, store, trace
 from zymase.trace.flow.forms import Same, widen
 from zymase.trace.flow.join import Form, Join
 from zymase.trace.journal import Cell, Shared
@@ -21,6 +22,7 @@ class Crossing:
         self.join = Join(site, now(), remedies, elastic)
         self.forms: dict[Cell, Form] = {}
         self._shared: set[tuple[Form, Form | Shared]] = set()
+        self._frozen: dict[Form, Poison] = {}
 
     def outer(self, cells: Iterable[Cell]) -> list[Cell]:
         """Leave out the cells born after the split, which need no following."""
@@ -52,11 +54,13 @@ class Crossing:
         for form, bases in reach.items():
             self._shared.update((form, base) for base in bases if base.born < join.opened)
         self._shared.update((a, b) for a, b in itertools.permutations(reach, 2) if join.arrived[b] in reach[a])
+        self._frozen.update((form, why) for form, cell in join.arrived.items() if (why := _why_frozen(cell)))
         return values
 
     @property
     def sharing(self) -> int:
-        return len(self._shared)
+        """Count what is known to be held twice. A loop's body that was traced before this grew may have missed it."""
+        return len(self._shared) + len(self._frozen) + sum(bool(_why_frozen(cell)) for cell in self.forms)
 
     def claim(self, values: Sequence[Value], first: Sequence[Value] = ()) -> None:
         """Note that some values depend on the path taken. `first` is what a loop starts with."""
@@ -72,3 +76,10 @@ class Crossing:
             double = other if isinstance(other, Shared) else join.built.get(other)
             if form in join.built and double:
                 join.built[form].may_be([double], join.site)
+        for form, why in self._frozen.items():
+            if isinstance(copy := join.built.get(form), ContainerCell):
+                copy.frozen = why
+
+
+def _why_frozen(cell: Cell) -> Poison | None:
+    return cell.why_frozen() if isinstance(cell, ContainerCell) else None

@@ -126,7 +126,7 @@ def _copying(value: Any, join: Join) -> Form:
         return Items(value, tuple(form_of(item, join) for item in value.items))
     if kind_of(value.__class__):
         try:
-            return Container(value.__class__, _open(_contents(value), join), _frozen(value))
+            return Container(value.__class__, _open(_contents(value), join))
         except RecursionError:
             return join.broken("refers to itself, and is replaced in a loop or a branch")
     what = "a string" if host.is_text(value) else describe(value)
@@ -135,11 +135,6 @@ def _copying(value: Any, join: Join) -> Form:
 
 def _contents(container: Any) -> Contents | Poison:
     return cell.get() if (cell := owned(container)) else containers.contents_of(container)
-
-
-def _frozen(container: Any) -> Poison | None:
-    cell = owned(container)
-    return next((each.frozen for each in cell.with_doubles() if each.frozen), None) if cell else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,11 +199,10 @@ def _items_like(like: Contents, contents: Contents) -> Sequence[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Container(Form):
-    """Different containers of one class. A new one stands for them all, and is `frozen` if any of them is."""
+    """Different containers of one class. A new one stands for them all."""
 
     cls: type
     contents: Form
-    frozen: Poison | None
 
     def widen(self, value: Any, join: Join) -> Form:
         if type(value) is not self.cls:
@@ -219,8 +213,7 @@ class Container(Form):
             return join.broken("has a length that depends on the data")
         if isinstance(contents, Broken):
             return contents
-        frozen = self.frozen or _frozen(value)
-        return self if contents is self.contents and frozen is self.frozen else Container(self.cls, contents, frozen)
+        return self if contents is self.contents else Container(self.cls, contents)
 
     def types(self) -> list[Type]:
         return self.contents.types()
@@ -235,8 +228,8 @@ class Container(Form):
         if isinstance(contents, Poison):
             return contents
         if cell := owned(container := containers.adopt(containers.rebuild(self.cls, contents))):
-            join.built[self], cell.frozen, cell.copied_at = cell, self.frozen, join.site
-        return container
+            join.built[self] = cell
+        return containers.as_copy(container, join.site)
 
 
 @dataclass(frozen=True, eq=False)

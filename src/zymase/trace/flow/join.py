@@ -15,7 +15,7 @@ from zymase.trace.choices import Choice
 from zymase.trace.context import Poison, Remedy, Site
 from zymase.trace.journal import Shared
 from zymase.trace.operands import is_scalar
-from zymase.trace.values import Array
+from zymase.trace.values import Array, Transient
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Join:
     arrived: dict[Form, Shared] = field(default_factory=dict)
 
     def broken(self, problem: str) -> Broken:
-        return Broken(Poison(f"{self.subject} {problem}", self.site, self.remedies))
+        return Broken(Poison(f"{self.subject} {problem}", self.site, (*self.remedies, Remedy.CHOOSE)))
 
     def mismatch(self, one: str, other: Any) -> Broken:
         return self.broken(f"is either {one} or {describe(other)}, as the data decides; give it one type and shape")
@@ -62,7 +62,8 @@ def describe(value: Any) -> str:
         return f"a {value.dtype} array of shape ({', '.join(str(n) if isinstance(n, int) else '?' for n in shape)})"
     if isinstance(value, Choice):
         return describe(value.options[0][1])
-    return "a number" if is_scalar(value) else f"a {type(value).__name__}"
+    cls = (isinstance(value, Transient) and value.stands_for) or type(value)
+    return "a number" if is_scalar(value) else f"a {cls.__name__}"
 
 
 class Form:

@@ -28,8 +28,9 @@ from zymase.trace.lists import GrowingList, plain
 from zymase.trace.python import calls, displays, pure
 from zymase.trace.python.optional import on_each_option, storable, usable
 from zymase.trace.roots import Attribute, Global, Member
+from zymase.trace.stand_ins import type_of
 from zymase.trace.table import dispatch
-from zymase.trace.values import Array, Traced, Transient, scalar
+from zymase.trace.values import Traced, Transient, scalar
 
 _NATIVE_PACKAGES = ("builtins", "enum", "fractions", "decimal", "zymase")
 _BUILT_IN_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
@@ -123,6 +124,8 @@ def _find(owner: Any, name: str) -> Any:
         return _of_run_time_object(owner, name)
     if isinstance(owner, host.Text):
         return calls.Native(functools.partial(host.string_method, getattr(str, name), owner))
+    if isinstance(owner, Transient) and owner.stands_for:
+        return _of_stand_in(owner, name)
     if isinstance(owner, types.ModuleType):
         return _of_module(owner, name)
     if isinstance(owner, super):
@@ -137,7 +140,7 @@ def _find(owner: Any, name: str) -> Any:
 
 
 def _of_traced(owner: Traced, name: str) -> Any:
-    kind = operands.python_type(owner) or (np.ndarray if isinstance(owner, Array) else owner.dtype.type)
+    kind = type_of(owner)
     if not hasattr(kind, name):
         raise AttributeError(f"'{kind.__name__}' object has no attribute '{name}'")
     if name == "__class__":
@@ -147,6 +150,19 @@ def _of_traced(owner: Traced, name: str) -> Any:
     if name in _TRACERS_OWN or not hasattr(owner, name):
         refuse(f"the attribute .{name} of a traced value is not supported; use a NumPy function instead")
     return getattr(owner, name)
+
+
+def _of_stand_in(owner: Any, name: str) -> Any:
+    """An attribute that the real object has must not seem to be missing, as the program may catch that error."""
+    if name.startswith("__") and name in vars(owner):
+        return vars(owner)[name]
+    if name == "__class__":
+        return type_of(owner)
+    if isinstance(owner, host.Deferred):
+        owner.refuse()
+    if hasattr(cls := type_of(owner), name):
+        refuse(f"the attribute .{name} of a {cls.__name__} that compiled code has made is not supported")
+    raise AttributeError(f"'{cls.__name__}' object has no attribute '{name}'")
 
 
 def _of_run_time_object(owner: host.Live | host.Kept, name: str) -> Any:
@@ -239,7 +255,8 @@ def _of_opaque(owner: Any, name: str) -> Any:
     is_built_in_method = isinstance(member, (*_BUILT_IN_METHODS, types.ClassMethodDescriptorType, staticmethod))
     if isinstance(owner, Transient | MappingView) or is_built_in_method or (is_steady(cls) and callable(member)):
         return getattr(owner, name)
-    if isinstance(owner, IMMUTABLE_TYPES) and (is_steady(cls) or isinstance(owner, BaseException)):
+    is_built_in = is_steady(cls) if not isinstance(owner, BaseException) else inspect.isdatadescriptor(member)
+    if isinstance(owner, IMMUTABLE_TYPES) and is_built_in:
         return pure.absorb(getattr(owner, name))
     return trace().capture(Attribute(owner, name)).get()
 

@@ -206,14 +206,18 @@ def _call_python(function: types.FunctionType, args: Args, kwargs: Keywords) -> 
     node = definition_of(function)
     if node is None and (method := classes.dataclass_method(function)):
         return method(*args, **kwargs)
-    if is_steady(function.__globals__.get("__name__") or "") and not (function.__defaults__ or function.__kwdefaults__):
-        defaults = keyword_defaults = None
-    else:
-        definition = trace().capture(Definition(function, function.__name__)).get()
-        defaults, keyword_defaults = definition[1:] if isinstance(definition, tuple) else (None, None)
     if node:
-        return Closure(node, function, None, defaults or (), keyword_defaults or {})(*args, **kwargs)
-    return sourceless.run(function, (defaults, keyword_defaults), args, kwargs)
+        return Closure(node, function, None, *defaults_of(function))(*args, **kwargs)
+    return sourceless.run(function, defaults_of(function), args, kwargs)
+
+
+def defaults_of(function: types.FunctionType) -> tuple[Args, Keywords]:
+    """Guard a function's code, and return the twins of its defaults."""
+    if is_steady(function.__globals__.get("__name__") or "") and not (function.__defaults__ or function.__kwdefaults__):
+        return (), {}
+    definition = trace().capture(Definition(function, function.__name__)).get()
+    _, defaults, keyword_defaults = definition if isinstance(definition, tuple) else (None, None, None)
+    return defaults or (), keyword_defaults or {}
 
 
 def _call_under_errstate(function: Any, args: Args, kwargs: Keywords) -> Any:

@@ -13,12 +13,11 @@ from typing import Any
 from zymase.trace import host
 from zymase.trace.containers import Contents, adopt, kind_of
 from zymase.trace.context import trace
-from zymase.trace.immutable import is_immutable
 from zymase.trace.lists import plain
 from zymase.trace.python import attributes, calls, displays, objects, pure
 from zymase.trace.python.optional import storable
 from zymase.trace.python.source import definition_of
-from zymase.trace.roots import Attribute, Definition
+from zymase.trace.roots import Attribute
 
 _COMPARISONS = ("__eq__", "__lt__", "__le__", "__gt__", "__ge__")
 
@@ -44,13 +43,15 @@ def _named_tuple(cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     """Its `__new__` has no source, unless a subclass has written one."""
     if definition_of(cls.__new__):
         return calls.call(attributes.get_attribute(cls, "__new__"), cls, *args, **kwargs)
-    bound = inspect.signature(cls).bind(*args, **kwargs).arguments
-    defaults = dict(zip(reversed(cls._fields), reversed(_defaults_of(cls.__new__)), strict=False))
-    return tuple.__new__(cls, (plain(bound[name]) if name in bound else defaults[name] for name in cls._fields))
+    given, defaults = _arguments(cls.__new__, cls, *args, **kwargs)
+    return tuple.__new__(cls, (plain((defaults | given)[name]) for name in cls._fields))
 
 
-def _defaults_of(function: types.FunctionType) -> tuple[Any, ...]:
-    return trace().capture(Definition(function, function.__name__)).get()[1] if function.__defaults__ else ()
+def _arguments(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the arguments that a call gives, and the defaults, by name."""
+    code, (defaults, keyword_defaults) = function.__code__, calls.defaults_of(function)
+    named = dict(zip(reversed(code.co_varnames[: code.co_argcount]), reversed(defaults), strict=False))
+    return inspect.signature(function).bind(*args, **kwargs).arguments, named | keyword_defaults
 
 
 def dataclass_method(function: types.FunctionType) -> Callable[..., Any] | None:
@@ -77,22 +78,19 @@ def _compare_dataclasses(method: types.FunctionType, left: Any, right: Any, /) -
 def _start_dataclass(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> None:
     instance = args[0]
     owner = _class_with(function, instance)
-    signature = inspect.signature(function)
-    given = signature.bind(*args, **kwargs).arguments
+    given, defaults = _arguments(function, *args, **kwargs)
     assign = attributes.set_field if owner.__dataclass_params__.frozen else attributes.set_attribute
-    fields, init_only = dataclasses.fields(owner), []
-
-    def default(field: Any) -> Any:
-        return field.default if is_immutable(field.default) else trace().capture(Attribute(field, "default")).get()
-
+    fields, init_only, values = dataclasses.fields(owner), [], defaults | given
     for name, field in owner.__dataclass_fields__.items():
         if field not in fields:
-            init_only += [given[name] if name in given else default(field)] if name in signature.parameters else []
+            init_only += [values[name]] if name in values else []
         elif name in given:
             assign(instance, name, given[name])
         elif field.default_factory is not dataclasses.MISSING:
             assign(instance, name, storable(calls.call(field.default_factory)))
-        elif field.default is not dataclasses.MISSING and (field.init or hasattr(owner, "__slots__")):
-            assign(instance, name, default(field))
+        elif name in defaults:
+            assign(instance, name, defaults[name])
+        elif field.default is not dataclasses.MISSING and hasattr(owner, "__slots__"):
+            assign(instance, name, trace().capture(Attribute(field, "default")).get())
     if hasattr(owner, "__post_init__"):
         calls.call(attributes.get_attribute(instance, "__post_init__"), *init_only)

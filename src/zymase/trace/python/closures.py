@@ -31,6 +31,8 @@ _Parameter = inspect.Parameter
 class Closure(Transient):
     """A definition, with the frame around it if the interpreter ran that too."""
 
+    stands_for = types.FunctionType
+
     node: Definition
     host: types.FunctionType
     parent: Frame | None

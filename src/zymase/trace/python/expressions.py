@@ -108,7 +108,7 @@ class Expressions:
 
     def _Name(self, node: ast.Name) -> Any:
         value = self.frame.cell(node.id).get()
-        return self.frame.built_in(node.id) if value is UNBOUND else value
+        return self.frame.without_value(node.id) if value is UNBOUND else value
 
     def _NamedExpr(self, node: ast.NamedExpr) -> Any:
         value = self.held(node.value)

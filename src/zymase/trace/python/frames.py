@@ -14,7 +14,7 @@ from zymase.errors import Position
 from zymase.ir.core import now
 from zymase.trace.context import trace
 from zymase.trace.flow.crossing import ResultCell
-from zymase.trace.journal import Cell
+from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.python.source import file_of
 from zymase.trace.roots import Enclosed, Global
 
@@ -80,8 +80,15 @@ def tail_recursions(scope: ast.AST) -> set[ast.AST]:
 
     nodes = list(in_scope(ast.iter_child_nodes(scope)))
     guarded = {inner for node in nodes if isinstance(node, ast.Try | ast.With) for inner in ast.walk(node)}
-    found = {node for node in nodes if isinstance(node, ast.Return) and calls_it(node.value)}
+    found: set[ast.AST] = {node for node in nodes if isinstance(node, ast.Return) and calls_it(node.value)}
     return set() if names_in(scope).is_generator else found - guarded
+
+
+def built_in(name: str) -> Any:
+    """Only what a program has added to Python's own names is guarded."""
+    value = getattr(builtins, name, UNBOUND)
+    is_pythons = getattr(value, "__module__", None) == "builtins"
+    return value if is_pythons else trace().capture(Global(vars(builtins), name)).get()
 
 
 class Frame:
@@ -104,7 +111,6 @@ class Frame:
         self.broken: list[Cell] = []
         self.consumer: Callable[[Any], Any] | None = None
         self.call_again: Callable[..., bool] | None = None  # Takes a call in tail position, if it is one of itself.
-        self.handling: Any = None  # The error that a bare `raise` raises.
 
     @property
     def jumps(self) -> list[Cell]:
@@ -122,15 +128,15 @@ class Frame:
                 return trace().capture(Enclosed(self.host.__closure__[free.index(name)], name))
         return trace().capture(Global(self.host.__globals__, name))
 
-    def built_in(self, name: str) -> Any:
+    def without_value(self, name: str) -> Any:
         """Look up a name that has no value in its own cell."""
         if name in self.names.local:
             raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
         if self.parent and name not in self.names.explicitly_global:
-            return self.parent.built_in(name)
-        if not hasattr(builtins, name):
+            return self.parent.without_value(name)
+        if (value := built_in(name)) is UNBOUND:
             raise NameError(f"name '{name}' is not defined")
-        return getattr(builtins, name)
+        return value
 
     def go_to(self, node: ast.stmt | ast.expr | ast.pattern | ast.ExceptHandler) -> None:
         trace().builder.position = Position(self._file, node.lineno, self._name, self.caller)

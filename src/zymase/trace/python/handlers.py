@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zymase.trace import host
-from zymase.trace.context import NOT_THE_USERS, Raised, Refusal, Remedy, refuse, store, trace
+from zymase.trace.context import NOT_THE_USERS, Raised, Refusal, Remedy, here, refuse, store, trace
 from zymase.trace.flow.branches import branch
 from zymase.trace.flow.catching import attempt, uncatchable
-from zymase.trace.journal import Cell
+from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.python import attributes, calls, displays, objects
-from zymase.trace.python.iteration import for_all
+from zymase.trace.python.iteration import for_each
 from zymase.trace.table import name_of
 
 if TYPE_CHECKING:
@@ -29,9 +29,16 @@ def _contains(statements: Sequence[ast.stmt], *kinds: type) -> bool:
     return any(isinstance(node, kinds) for statement in statements for node in ast.walk(statement))
 
 
+def _check_may_catch(scope: Statements, body: Sequence[ast.stmt]) -> None:
+    """A loop over a generator is traced inside its `yield`, but only a `with` sends its errors there."""
+    consumer = scope.frame.consumer
+    if consumer and not isinstance(consumer, _ManagedBody) and _contains(body, ast.Yield, ast.YieldFrom):
+        refuse("a generator cannot yield where it catches errors; yield after the try or the with")
+
+
 def run_try(scope: Statements, node: ast.Try) -> None:
-    if scope.frame.consumer and node.handlers and _contains(node.body, ast.Yield, ast.YieldFrom):
-        refuse("a generator cannot yield inside try and except; yield after it")
+    if node.handlers:
+        _check_may_catch(scope, node.body)
     if _contains(node.finalbody, ast.Return, ast.Break, ast.Continue, ast.Yield):
         refuse("compiled code cannot jump out of a finally clause; jump after it")
     run: Run = functools.partial(_try_and_handle, scope, node) if node.handlers else lambda: scope.run(node.body)
@@ -89,7 +96,7 @@ def _handle(scope: Statements, node: ast.Try, number: int, error: Any) -> None:
     handler = node.handlers[number - 1]
     if handler.name:
         store(frame.cell(handler.name), error)
-    outer, frame.handling = frame.handling, error
+    outer, trace().handling = trace().handling, error
     scope.clear_jumps()
     try:
         scope.run(handler.body)
@@ -98,7 +105,9 @@ def _handle(scope: Statements, node: ast.Try, number: int, error: Any) -> None:
         is_sure = isinstance(error, BaseException)
         trace().retry(trace().site(node), () if is_sure else (Remedy.STATIC,), refusal)
     finally:
-        frame.handling = outer
+        trace().handling = outer
+        if handler.name:
+            store(frame.cell(handler.name), UNBOUND)
 
 
 def run_with(scope: Statements, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:
@@ -119,27 +128,34 @@ def run_with(scope: Statements, items: Sequence[ast.withitem], body: Sequence[as
         with manager.applied(), uncatchable():
             inside(None)
     elif type(manager) is contextlib.suppress:
+        _check_may_catch(scope, body)
         classes = [vars(manager)["_exceptions"]]
         attempt(trace().site(item), lambda: inside(None), lambda: classes)
     elif isinstance(manager, contextlib._GeneratorContextManager):
         _with_generator(manager.gen, inside)
     else:
-        _with_object(manager, inside)
+        _with_object(manager, inside, lambda: _check_may_catch(scope, body))
+
+
+class _ManagedBody:
+    """The body of a `with`, as the consumer of its manager's generator."""
+
+    def __init__(self, inside: Callable[[Any], None]) -> None:
+        self.inside, self.count = inside, Cell("the count of yields", 0)
+
+    def __call__(self, entered: Any) -> bool:
+        store(self.count, self.count.get() + 1)
+        self.inside(entered)
+        return True
 
 
 def _with_generator(generator: Any, inside: Callable[[Any], None]) -> None:
-    count = Cell("the count of yields", 0)
-
-    def once(entered: Any) -> None:
-        store(count, count.get() + 1)
-        inside(entered)
-
-    for_all(None, generator, once)
-    if not (isinstance(count.get(), int) and count.get() == 1):
+    for_each(None, generator, body := _ManagedBody(inside))
+    if not (isinstance(count := body.count.get(), int) and count == 1):
         refuse("the generator of a context manager must yield exactly once, whatever the data")
 
 
-def _with_object(manager: Any, inside: Callable[[Any], None]) -> None:
+def _with_object(manager: Any, inside: Callable[[Any], None], swallow: Run) -> None:
     enter: Callable[..., Any]
     leave: Callable[..., Any]
     if isinstance(manager, displays.Bar):
@@ -152,6 +168,6 @@ def _with_object(manager: Any, inside: Callable[[Any], None]) -> None:
     error = _error_of(lambda: inside(entered))
     position = trace().builder.position
     swallows = leave(manager, type(error) if error else None, error, None)
-    if error and objects.truth(swallows) is not True:
+    if error:
         trace().builder.position = position
-        raise error
+        branch(here("swallows"), objects.truth(swallows), swallow, functools.partial(host.raise_error, error))

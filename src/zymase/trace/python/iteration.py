@@ -8,6 +8,7 @@ import functools
 import inspect
 import itertools
 import operator
+import types
 from collections.abc import Callable, Iterator, MappingView
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -35,6 +36,7 @@ Producer: TypeAlias = Callable[[loops.Body], None]
 
 Take: TypeAlias = Callable[[Any], object]
 Pull: TypeAlias = Callable[[Take], Any]
+"""Hands over the next item if there is one, and tells whether there is."""
 
 OWN_ITERATOR = (object, "__iter__")
 """The table's key for the way to ask any other object for its iterator."""
@@ -53,6 +55,8 @@ class Counted(Transient):
     Each of `checks` refuses if a container behind it has changed its length.
     """
 
+    stands_for = range
+
     length: Extent
     item: Callable[[Any], Any]
     rolled: bool = True
@@ -65,8 +69,8 @@ class Counted(Transient):
     def __len__(self) -> int:
         return max(operator.index(python_int(self.length)), 0)
 
-    def __getitem__(self, place: int) -> Any:
-        return self.item(range(len(self))[place])
+    def __getitem__(self, key: Any) -> Any:
+        return dispatch((Counted, "__getitem__"), self, key)
 
     def __array__(self, dtype: Any = None, copy: object = None) -> Any:
         return np.array([self.item(k) for k in range(len(self))], dtype)
@@ -80,7 +84,7 @@ class Counted(Transient):
 
 @dataclass(frozen=True)
 class Pulled:
-    """A producer that can stop after any item and go on later. `pull` is as that of `OneShot`."""
+    """A producer that can stop after any item and go on later."""
 
     pull: Pull
 
@@ -112,11 +116,15 @@ class OneShot(Transient):
     It is then `Pulled`, if it is over a sequence or can say through `resumable` how to take one item.
     """
 
+    stands_for = types.GeneratorType
+
     def __init__(self, source: Counted | Producer, resumable: Callable[[], Pull] | None = None) -> None:
         self.source, self.site = source, here("iterator")
         self.taken = Cell("the place of this iterator", 0)
-        if trace().uses(self.site, Remedy.ROLL) and (resumable or isinstance(source, Counted)):
-            self.source = Pulled(resumable() if resumable else functools.partial(pull_from, source, self.taken))
+        if resumable and trace().uses(self.site, Remedy.ROLL):
+            self.source = Pulled(resumable())
+        elif isinstance(source, Counted) and trace().uses(self.site, Remedy.ROLL):
+            self.source = Pulled(functools.partial(pull_from, source, self.taken))
 
     def take_rest(self) -> Counted | Producer:
         if isinstance(source := self.source, Pulled):
@@ -129,7 +137,6 @@ class OneShot(Transient):
         return replace(source, length=rest, item=lambda k: source.item(build.total(k, start)))
 
     def pull(self, take: Take) -> Any:
-        """Give `take` the next item if there is one, and tell whether there is."""
         if isinstance(self.source, Counted):
             return pull_from(self.source, self.taken, take)
         if not isinstance(self.source, Pulled):

@@ -98,7 +98,7 @@ class Matcher:
             return False
         if cls in _MATCH_THEMSELVES and not pattern.kwd_attrs:
             return self._all((part, subject) for part in pattern.patterns)
-        names = [*getattr(cls, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs]
+        names = [*calls.call(getattr, cls, "__match_args__", ())[: len(pattern.patterns)], *pattern.kwd_attrs]
         parts = [*pattern.patterns, *pattern.kwd_patterns]
         if len(names) < len(parts):
             raise TypeError(f"{cls.__name__}() accepts fewer positional sub-patterns")

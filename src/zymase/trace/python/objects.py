@@ -14,8 +14,8 @@ from zymase.ir.core import as_value, constant
 from zymase.trace import host, operands
 from zymase.trace.choices import Choice
 from zymase.trace.concrete import concrete, dependence
-from zymase.trace.containers import changing, kind_of, leaves, nodes, owned
-from zymase.trace.context import Poison, Raised, Refusal, here, refuse, require, trace
+from zymase.trace.containers import changing, copied_at, kind_of, leaves, nodes, owned
+from zymase.trace.context import Poison, Raised, Refusal, Remedy, here, refuse, require, trace
 from zymase.trace.flow.array_forms import same_array
 from zymase.trace.flow.branches import choose, split, switch
 from zymase.trace.flow.join import Maybe
@@ -24,6 +24,7 @@ from zymase.trace.lists import SEQUENCES, GrowingList, Rows, plain
 from zymase.trace.python import attributes, calls, pure, sequences
 from zymase.trace.python.iteration import Counted, collect, extend, items_of
 from zymase.trace.python.optional import on_each_option, storable, usable
+from zymase.trace.stand_ins import type_of
 from zymase.trace.table import FUNCTIONS, dispatch
 from zymase.trace.values import BINARY_OPERATORS, Array, Scalar, Traced, python_int, scalar
 
@@ -52,22 +53,34 @@ def negation(condition: Any) -> Any:
 @on_each_option(2, or_none=True)
 def same_object(left: Any, right: Any) -> Any:
     """Do what `is` does."""
-    kinds, is_traced = set(map(operands.python_type, (left, right))), Scalar in (type(left), type(right))
-    if is_traced and kinds == {bool}:
-        return left == right
-    if is_traced and kinds == {int}:
-        refuse("whether two integers are one object depends on their size; compare them with ==")
     left, right = storable(left), storable(right)
+    if left is right:
+        return True
+    if Scalar in (type(left), type(right)) and operands.is_scalar(left) and operands.is_scalar(right):
+        kinds = {operands.dtype_of(x).kind for x in (left, right)}
+        if kinds == {"b"}:
+            return type_of(left) is type_of(right) and truth(left == right)
+        if len(kinds) == 1:
+            refuse("compiled code cannot tell whether two numbers are one object; use == or np.isnan")
+    if host.Text in (type(left), type(right)) and host.is_text(left) and host.is_text(right):
+        refuse("compiled code cannot tell whether two strings are one object; use ==")
     if isinstance(left, Array) and isinstance(right, Array):
         if (same := same_array(left, right)) is None:
             refuse(f"whether these two {_MAY_BE_ONE}")
         return same
-    a, b = owned(left), owned(right)
-    if a and b and a is not b and type(left) is type(right):
-        site = a.doubles.get(b) or (a.frozen and b.frozen and (a.copied_at or b.copied_at))
-        if site:
+    if type(left) is type(right):
+        _check_apart(left, right)
+    return False
+
+
+def _check_apart(left: Any, right: Any) -> None:
+    """Make sure that two containers of one class are not a copy and what it stands for."""
+    a, b, copier = owned(left), owned(right), copied_at(left) or copied_at(right)
+    if a and b:
+        if site := a.doubles.get(b) or (a.frozen and b.frozen and copier):
             a.doubt(f"may be the other: whether they {_MAY_BE_ONE}", site).refuse()
-    return left is right
+    elif copier:
+        Poison(f"whether these two {_MAY_BE_ONE}", copier, (Remedy.STATIC,)).refuse()
 
 
 @on_each_option(2, or_none=True)
@@ -88,8 +101,8 @@ def comparable(tree: Any) -> None:
 
 def _check_identity(x: object) -> None:
     """Refuse to let Python tell an object from others by its address, if it is only a copy."""
-    if (cell := owned(x)) and cell.copied_at and _compares_by_identity(x):
-        cell.doubt("is compared or used as a key, but which object it is depends on the data", cell.copied_at).refuse()
+    if (cell := owned(x)) and (site := copied_at(x)) and _compares_by_identity(x):
+        cell.doubt("is compared or used as a key, but which object it is depends on the data", site).refuse()
 
 
 # Items
@@ -150,8 +163,6 @@ def get_item(owner: Any, key: Any, /) -> Any:
         return sequences.get_item(owner, key)
     if isinstance(owner, dict):
         return get_entry(owner, key)
-    if isinstance(owner, Counted):
-        return owner[operator.index(key)]
     return pure.call(operator.getitem, (owner, key), {})
 
 

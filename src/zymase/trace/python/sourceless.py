@@ -6,7 +6,6 @@ into the tracer.
 
 from __future__ import annotations
 
-import builtins
 import dis
 import operator
 import traceback
@@ -23,6 +22,7 @@ from zymase.trace.immutable import IMMUTABLE_TYPES
 from zymase.trace.journal import UNBOUND
 from zymase.trace.lists import plain
 from zymase.trace.python import calls
+from zymase.trace.python.frames import built_in
 from zymase.trace.python.iteration import items_of
 from zymase.trace.python.optional import usable
 from zymase.trace.python.source import nested_code
@@ -153,7 +153,7 @@ def run(function: types.FunctionType, defaults: tuple[Any, Any], args: tuple[Any
 
     def seen(root: Root) -> Any:
         value = trace().capture(root).get()
-        value = getattr(builtins, root.name, UNBOUND) if value is UNBOUND else value
+        value = built_in(root.name) if value is UNBOUND else value
         if value is super:
             return lambda *given: router.call(super, *(given or (cells["__class__"].cell_contents, args[0])))
         return value if value is UNBOUND else router.outside(value)
@@ -163,7 +163,7 @@ def run(function: types.FunctionType, defaults: tuple[Any, Any], args: tuple[Any
     router.namespace.update({name: value for name, value in names.items() if value is not UNBOUND})
     closure = tuple(types.CellType(seen(Enclosed(cell, name))) for name, cell in cells.items())
     copy = types.FunctionType(code, router.namespace, None, router.outside(defaults[0]), closure)
-    copy.__kwdefaults__ = {name: router.outside(value) for name, value in (defaults[1] or {}).items()}
+    copy.__kwdefaults__ = {name: router.outside(value) for name, value in defaults[1].items()}
     try:
         result = router.enter(copy, args, kwargs)
     except Exception as error:

@@ -24,6 +24,7 @@ from zymase.trace.python.iteration import for_each
 from zymase.trace.python.matching import Matcher
 from zymase.trace.python.objects import negation
 from zymase.trace.python.optional import storable, usable
+from zymase.trace.roots import Global
 from zymase.trace.values import Scalar, scalar
 
 _MOST_NESTED_TAIL_CALLS = 12
@@ -33,6 +34,12 @@ def _either(a: Any, b: Any) -> Any:
     if isinstance(a, Scalar) and isinstance(b, Scalar):
         return scalar(build.either(value_of(a), value_of(b)), python=True)
     return True if a is True or b is True else b if a is False else a
+
+
+def _guarded(module: Any) -> Any:
+    """A module may be dropped and imported afresh between calls."""
+    trace().capture(Global(sys.modules, module.__name__))
+    return module
 
 
 class Statements(Expressions):
@@ -174,14 +181,14 @@ class Statements(Expressions):
     def _Import(self, node: ast.Import) -> None:
         for alias in node.names:
             module, top = importlib.import_module(alias.name), alias.name.partition(".")[0]
-            store(self.frame.cell(alias.asname or top), module if alias.asname else sys.modules[top])
+            store(self.frame.cell(alias.asname or top), _guarded(module if alias.asname else sys.modules[top]))
 
     def _ImportFrom(self, node: ast.ImportFrom) -> None:
         module = __import__(
             node.module or "", self.frame.host.__globals__, None, [a.name for a in node.names], node.level
         )
         for alias in node.names:
-            store(self.frame.cell(alias.asname or alias.name), attributes.get_attribute(module, alias.name))
+            store(self.frame.cell(alias.asname or alias.name), attributes.get_attribute(_guarded(module), alias.name))
 
     def _If(self, node: ast.If) -> None:
         branch(
@@ -246,7 +253,7 @@ class Statements(Expressions):
 
     def _Raise(self, node: ast.Raise) -> None:
         if node.exc is None:
-            caught = self.frame.handling
+            caught = trace().handling
             host.raise_error(RuntimeError("No active exception to reraise") if caught is None else caught)
         error, cause = self.value(node.exc), node.cause and self.value(node.cause)
         self.frame.go_to(node)

@@ -13,17 +13,18 @@ import numpy as np
 
 from zymase.ir import build, ops
 from zymase.ir.core import Extent, as_value
-from zymase.trace.containers import kind_of
-from zymase.trace.context import here, refuse, require, store
+from zymase.trace.containers import kind_of, owned
+from zymase.trace.context import Remedy, here, refuse, require, store, trace
 from zymase.trace.flow.branches import branch, choose
 from zymase.trace.flow.catching import attempt
 from zymase.trace.flow.crossing import ResultCell
+from zymase.trace.flow.forms import identical
 from zymase.trace.flow.join import Maybe
 from zymase.trace.flow.loops import Body
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.library import indexing
-from zymase.trace.library.builtins.objects import type_of
-from zymase.trace.operands import index_of, is_scalar
+from zymase.trace.lists import plain
+from zymase.trace.operands import dtype_of, index_of, is_scalar
 from zymase.trace.python import attributes, displays, objects
 from zymase.trace.python.calls import call
 from zymase.trace.python.iteration import (
@@ -33,14 +34,16 @@ from zymase.trace.python.iteration import (
     Producer,
     Pulled,
     Take,
+    collect,
     counted,
     for_each,
     items_of,
     source_of,
 )
 from zymase.trace.python.optional import storable, usable
+from zymase.trace.stand_ins import type_of
 from zymase.trace.table import implements
-from zymase.trace.values import Traced, python_int
+from zymase.trace.values import Array, Traced, python_int
 
 _MADE_OUTSIDE = "compiled code cannot take items from an iterator that was made outside it; pass a list"
 
@@ -58,9 +61,28 @@ def _range(*args: Any) -> Any:
     return Counted(count, lambda k: python_int(build.add(as_value(start), build.mul(as_value(k), as_value(step)))))
 
 
+@implements((Counted, "__getitem__"))
+def _part_of_range(numbers: Counted, key: Any, /) -> Any:
+    length = build.greatest(numbers.length, 0)
+    if not isinstance(key, slice):
+        return numbers.item(build.position(index_of(key), length, 0))
+    start, size, step = indexing.span_of(key, length)
+    return Counted(size, lambda k: numbers.item(build.total(start, (step, k))))
+
+
 @implements(itertools.count)
 def _count(start: Any = 0, step: Any = 1) -> OneShot:
-    return OneShot(Counted(ops.NO_LIMIT, lambda k: start + python_int(k) * step))
+    if all(is_scalar(x) and dtype_of(x).kind in "biu" for x in (start, step)):
+        return OneShot(Counted(ops.NO_LIMIT, lambda k: start + python_int(k) * step))
+    # Floats are added up one by one, since their rounding may decide when a loop ends.
+    following = Cell("the next number of this count", start)
+
+    def pull(take: Take) -> bool:
+        store(following, objects.operate("add", number := usable(following.get()), step))
+        take(number)
+        return True
+
+    return OneShot(Pulled(pull))
 
 
 @implements(itertools.repeat)
@@ -70,13 +92,26 @@ def _repeat(object: Any, times: Any = ops.NO_LIMIT) -> OneShot:
 
 @implements(itertools.cycle)
 def _cycle(iterable: Any, /) -> OneShot:
-    items = tuple(items_of(iterable))
+    if not isinstance(source := source_of(iterable, may_roll=False), Counted):
+        refuse("compiled code cannot cycle over a generator; make it a list")
+    items = tuple(iter(source))
     return OneShot(Counted(ops.NO_LIMIT * bool(items), lambda k: objects.get_item(items, python_int(k) % len(items))))
 
 
 @implements(itertools.zip_longest)
 def _zip_longest(*iterables: Any, fillvalue: Any = None) -> OneShot:
-    return OneShot(counted(tuple(itertools.zip_longest(*map(items_of, iterables), fillvalue=fillvalue))))
+    if all(isinstance(x, list | tuple | str) for x in iterables):
+        return OneShot(counted(tuple(itertools.zip_longest(*iterables, fillvalue=fillvalue))))
+    iterators = list(map(_iter, iterables))
+
+    def pull(take: Take) -> Any:
+        row = [ResultCell("an item of zip_longest", fillvalue) for _ in iterators]
+        found = [iterator.pull(functools.partial(store, cell)) for iterator, cell in zip(iterators, row, strict=True)]
+        has_item = functools.reduce(operator.or_, found)
+        branch(here("row"), has_item, lambda: take(tuple(storable(cell.get()) for cell in row)))
+        return has_item
+
+    return OneShot(Pulled(pull))
 
 
 def _numbered(producer: Producer, step: Callable[[Extent, Any], Any]) -> None:
@@ -215,6 +250,11 @@ def _each_of(site: object, iterable: Any, body: Body) -> Any:
 
 
 def _snapshot(iterable: Any) -> Counted:
+    """Take all the items now, so that later writes do not change them."""
+    if isinstance(iterable, Array) and iterable.ndim == 1:
+        iterable = iterable.copy()
+    elif isinstance(iterable, OneShot):
+        iterable = collect(here("snapshot"), iterable)
     source = counted(iterable)
     return source if source.rolled else counted(tuple(iter(source)))
 
@@ -265,7 +305,7 @@ def _chained(iterables: Any, /) -> OneShot:
 implements(itertools.chain)(lambda *iterables: _chained(iterables))
 
 
-def _pairs_from(producer: Producer, consumer: Body) -> None:
+def _pairs_from(items: OneShot, consumer: Body) -> None:
     previous = ResultCell("the previous item")
 
     def step(count: Extent, item: Any) -> Any:
@@ -274,23 +314,34 @@ def _pairs_from(producer: Producer, consumer: Body) -> None:
         is_later = before is not UNBOUND and python_int(count) > 0
         return choose(here("pair"), is_later, lambda: consumer((storable(before), item)), lambda: True)
 
-    _numbered(producer, step)
+    _numbered(functools.partial(for_each, here("pairs of"), items), step)
 
 
 @implements(itertools.pairwise)
 def _pairwise(iterable: Any, /) -> OneShot:
-    source = source_of(iterable)
-    if not isinstance(source, Counted):
-        return OneShot(functools.partial(_pairs_from, source))
-    shorter = build.total(source.length, -1)
-    return OneShot(replace(source, length=shorter, item=lambda k: (source.item(k), source.item(build.total(k, 1)))))
+    """Each item of a sequence is read twice, unless the sequence changes in between."""
+    site, source = here("pairs"), source_of(iterable)
+    if isinstance(iterable, OneShot) or not isinstance(source, Counted) or trace().uses(site, Remedy.ROLL):
+        return OneShot(functools.partial(_pairs_from, OneShot(source)))
+    cell = iterable.base if isinstance(iterable, Array) else owned(plain(iterable))
+    before = cell and cell.get()
+
+    def pair(place: Extent) -> tuple[Any, Any]:
+        if cell and not identical(cell.get(), before):
+            trace().try_next(site, (Remedy.ROLL,))
+        return source.item(place), source.item(build.total(place, 1))
+
+    return OneShot(replace(source, length=build.total(source.length, -1), item=pair))
 
 
 @implements(itertools.islice)
 def _slice(iterable: Any, /, *bounds: Any) -> OneShot:
     given = slice(*bounds)
     start, step = 0 if given.start is None else given.start, 1 if given.step is None else given.step
-    rows = _zip(_count() if given.stop is None else _range(given.stop), iterable)
+    for bound, least in ((start, 0), (given.stop, 0), (step, 1)):
+        if bound is not None:
+            require(build.le(least, index_of(bound)), ValueError, "a bound of islice() is negative, or its step is 0")
+    rows = _zip(_count() if given.stop is None else _range(call(max, start, given.stop)), iterable)
 
     def keep(consumer: Body, row: tuple[Any, Any]) -> Any:
         wanted = (row[0] >= start) & ((row[0] - start) % step == 0)
@@ -306,9 +357,11 @@ def _ndindex(*shape: Any) -> OneShot:
     return _product(*map(_range, shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape))
 
 
-@implements(iter)
-def _iter(x: Any, /) -> Any:
+def _iter(x: Any, /) -> OneShot:
     return x if isinstance(x, OneShot) else OneShot(source_of(x))
+
+
+implements(iter)(lambda x, /: call(method, x) if (method := attributes.special(x, "iter")) else _iter(x))
 
 
 def _pull_by_method(iterator: Any, take: Take) -> Any:

@@ -13,43 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from zymase.trace import containers, host
+from zymase.trace import containers
 from zymase.trace.choices import Choice
 from zymase.trace.context import refuse
 from zymase.trace.immutable import is_immutable
 from zymase.trace.journal import UNBOUND
-from zymase.trace.lists import GrowingList, Rows, plain
-from zymase.trace.operands import python_type
+from zymase.trace.lists import Rows, plain
 from zymase.trace.python import attributes, objects
 from zymase.trace.python.calls import Native, call, takes_optional
 from zymase.trace.python.closures import Closure
-from zymase.trace.python.iteration import Counted, OneShot
 from zymase.trace.python.optional import on_each_option, usable
+from zymase.trace.stand_ins import type_of
 from zymase.trace.table import implements
 from zymase.trace.values import Array, Scalar
 
-_STAND_INS: dict[type, type] = {
-    Array: np.ndarray,
-    Counted: range,
-    Closure: types.FunctionType,
-    OneShot: types.GeneratorType,
-    host.Text: str,
-}
-
-
-@implements(type)
-def type_of(x: Any, /) -> type:
-    if isinstance(x, Scalar):
-        return python_type(x) or x.dtype.type
-    if isinstance(x, GrowingList):
-        return type(x.list)
-    if isinstance(x, host.Kept) and x.cls is BaseException:
-        refuse("the class of this error depends on the data; give each class an except clause of its own")
-    if isinstance(x, host.Live | host.Kept):
-        return x.cls
-    if type(x) is host.Deferred and isinstance(x.function, type):
-        return x.function
-    return next((real for ours, real in _STAND_INS.items() if isinstance(x, ours)), type(x))
+implements(type)(type_of)
 
 
 @implements(isinstance)
@@ -117,20 +95,26 @@ def _update_wrapper(wrapper: Any, wrapped: Any) -> Any:
 implements(functools.wraps)(lambda wrapped: Native(lambda wrapper: _update_wrapper(wrapper, wrapped)))
 
 
-@implements(functools.cache)
-def _cached(function: Any, /) -> Native:
+def _cached(function: Any, /, maxsize: int | None) -> Native:
     """The cache lasts as long as the call that made it, so the trace can hold it."""
     results = containers.adopt({})
 
     def cached(*args: Any, **kwargs: Any) -> Any:
         if (key := objects.hashable((args, tuple(kwargs.items())))) not in usable(results):
             objects.set_item(results, key, call(function, *args, **kwargs))
+            if maxsize is not None and len(results) > maxsize:
+                refuse("compiled code cannot drop the results of a cache that it has made; use functools.cache")
         return results[key]
 
     return Native(cached)
 
 
-implements(functools.lru_cache)(lambda maxsize=128: _cached(maxsize) if callable(maxsize) else Native(_cached))
+implements(functools.cache)(lambda function, /: _cached(function, None))
+
+
+@implements(functools.lru_cache)
+def _bounded_cache(maxsize: Any = 128) -> Native:
+    return _cached(maxsize, 128) if callable(maxsize) else Native(functools.partial(_cached, maxsize=maxsize))
 
 
 @implements(collections.namedtuple)
