@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from zymase.ir import build, ops
-from zymase.ir.core import Data, Extent, Type, Value
+from zymase.ir.core import Data, Extent, Type, Value, as_value
 from zymase.ir.ops import Span
 from zymase.trace.choices import choice
 from zymase.trace.containers import adopt, frozen_copy
@@ -27,7 +27,7 @@ class Rows:
     """The items of a list that grew at a join, as the rows of a growable array.
 
     The Python list holds this one object in place of its items, so it keeps its identity.
-    If it has `slack`, the array may go on past the last item, with rows that were popped.
+    If it has `slack`, the array may also hold rows that were popped: after the last item, and before the `first`.
     """
 
     base: Base
@@ -35,10 +35,12 @@ class Rows:
     length: Extent
     site: Site
     slack: bool = False
+    first: Extent = 0
 
     def stored(self) -> Array:
         shape = (self.length, *self.kind.row.shape)
-        return Array(self.base, (Strided.whole(shape),), shape, self.kind.row.dtype, packed(shape))
+        items = Strided.whole(shape).narrowed(build.along(shape, 0, Span(self.first, self.length, 1)))
+        return Array(self.base, (items,), shape, self.kind.row.dtype, packed(shape))
 
     def array(self) -> Array:
         """Return what `np.asarray` makes of the list."""
@@ -80,7 +82,7 @@ class Rows:
     def holding(self, stored: Value) -> Rows:
         """Make a list of some of this one's items."""
         sources = self.base.with_doubles() if stored.rank > 1 else ()
-        return self._changed(build.growable(stored), sources, length=stored.shape[0], slack=False)
+        return self._changed(build.growable(stored), sources, length=stored.shape[0], slack=False, first=0)
 
     def widened(self, kind: Item) -> Rows:
         """Make room for more kinds of item, such as floats among integers."""
@@ -99,6 +101,9 @@ class Rows:
     def without_last(self) -> Rows:
         return replace(self, length=build.greatest(build.total(self.length, -1), 0), slack=True)
 
+    def without_first(self) -> Rows:
+        return replace(self.without_last(), first=build.total(self.first, 1))
+
     def with_last_at(self, position: Extent) -> Rows:
         """Move the last item forward, as `list.insert` does."""
         last = build.greatest(build.total(self.length, -1), position)
@@ -106,15 +111,15 @@ class Rows:
         return self.holding(build.concatenate([self._between(*span) for span in spans]))
 
     def with_row(self, position: Extent, row: Value, sources: Iterable[Base]) -> Rows:
-        window = (Span(position), *ops.whole(row.shape))
+        window = (Span(build.total(self.first, position)), *ops.whole(row.shape))
         return self._changed(build.update(self.base.value(), row, window), (*self.base.doubles, *sources))
 
     def appended(self, row: Value, sources: Iterable[Base]) -> Rows:
         length = build.add(self.length, 1)
         if not self.slack:
             return self._changed(build.push(self.base.value(), row), (*self.base.doubles, *sources), length=length)
-        longer = self._changed(build.emit(ops.EXTEND, self.base.value(), length), self.base.doubles, length=length)
-        return longer.with_row(self.length, row, sources)
+        longer = build.emit(ops.EXTEND, self.base.value(), as_value(build.total(self.first, length)))
+        return self._changed(longer, self.base.doubles, length=length).with_row(self.length, row, sources)
 
     def cannot(self, action: str) -> Poison:
         return Poison(f"a list whose length depends on the data cannot {action}", self.site, (Remedy.STATIC,))

@@ -227,7 +227,7 @@ class _Attempt:
                 kind = x.kind
                 if isinstance(kind, Field):
                     kind = kind._replace(row=Type(kind.row.dtype, tuple(map(extent, kind.row.shape))))
-                return replace(x, base=base(x.base), kind=kind, length=extent(x.length))
+                return replace(x, base=base(x.base), kind=kind, length=extent(x.length), first=extent(x.first))
             if isinstance(x, Choice):
                 return choice(move(x.code), map_leaves(leaf, x.options, in_place=True))
             if isinstance(x, Maybe):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import zymase as zy
-from tests.support import wave
+from tests.support import assert_like_numpy, assert_right_derivatives, wave
 from tests.trace.python.checks import like_python, refused
 
 BOTH = (wave(6),), (-wave(6),)
@@ -122,3 +122,19 @@ def test_a_long_list_that_the_loop_changes_is_unrolled(numbers, states):
     for state in states:
         state.time += 1
     return {number: f"{number}" for number in numbers[:35]}
+
+
+def test_a_queue_keeps_its_order_while_its_items_move_up():
+    def smoothed(x):
+        queue, total = deque([x[0]]), 0.0
+        for item in x:
+            queue.append(item * item)
+            if item > 0.9:
+                queue.append(item)
+            queue[-1] += queue[0] / 8
+            while len(queue) > 5 + 3 * item:
+                total += queue.popleft() * item
+        return total + sum(queue) + queue.pop()
+
+    assert_like_numpy(smoothed, (wave(400),))
+    assert_right_derivatives(smoothed, (wave(90),))

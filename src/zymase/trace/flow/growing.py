@@ -44,14 +44,15 @@ class Growing(Form):
 
     def types(self) -> list[Type]:
         dtype, shape = self.kind.row
-        return [Type(dtype, (GROWING, *shape)), Type(INDEX)]
+        return [Type(dtype, (GROWING, *shape)), *[Type(INDEX)] * (1 + self.slack)]
 
     def flatten(self, value: Any, join: Join) -> list[Value]:
         rows = rows_of(items := list(value.sequence()))
         rows = rows.widened(self.kind) if rows else as_rows(items, self.kind, join.site)
         join.arrived[self] = rows.base
-        return [rows.base.value(), as_value(rows.length)]
+        return [rows.base.value(), as_value(rows.length), *[as_value(rows.first)] * self.slack]
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
         base = join.built[self] = Base(next(values))
-        return self.like.holding((Rows(base, self.kind, as_extent(next(values)), join.site, self.slack),))
+        length, first = as_extent(next(values)), as_extent(next(values)) if self.slack else 0
+        return self.like.holding((Rows(base, self.kind, length, join.site, self.slack, first),))

@@ -12,7 +12,7 @@ from zymase.ir.core import Extent, Type, as_value
 from zymase.trace.concrete import dependence, settled
 from zymase.trace.containers import adopt, cell_of, changing, owned
 from zymase.trace.context import Remedy, Site, here, refuse, trace
-from zymase.trace.flow.branches import switch
+from zymase.trace.flow.branches import branch, switch
 from zymase.trace.flow.rows import RULE, as_rows, common_kind, kind_of_item, table_of, with_room_for
 from zymase.trace.items import Field
 from zymase.trace.lists import Rows, plain, rows_of
@@ -23,6 +23,7 @@ from zymase.trace.values import Base, Scalar, Traced, python_int, scalar
 
 _LONGEST_UNROLLED_LOOKUP = 8
 _LONGEST_CHOICE = 32
+_LEAST_POPPED = 64
 
 # A Python number keeps its value in an array of these, and so does its NumPy twin.
 _WIDE = tuple(map(np.dtype, (bool, int, float, complex)))
@@ -148,12 +149,23 @@ def _set_slice(items: Any, key: slice, value: Any) -> None:
         items[key] = new
 
 
+def _pop_first(items: Any, rows: Rows) -> None:
+    """The items move up only once they are outnumbered by those that have left, so a queue takes linear time."""
+    put_rows(items, rest := rows.without_first())
+    is_sparse = scalar(build.lt(build.total(rest.length, _LEAST_POPPED), rest.first), python=True)
+    branch(here("move up"), is_sparse, lambda: put_rows(items, rest.holding(rest.stored().read())))
+
+
 def pop(owner: Any, key: Any = -1, /) -> Any:
     items = plain(owner)
     if rows := rolled(items, here("pop")) if items and _is_from_data(key) else rows_of(items):
         position = _position(key, rows.length)
-        put_rows(items, rows.without_last() if isinstance(key, int) and key == -1 else rows.without(position))
-        return rows.item(position)
+        item = rows.item(position)
+        if isinstance(key, int) and key == 0:
+            _pop_first(items, rows)
+        else:
+            put_rows(items, rows.without_last() if isinstance(key, int) and key == -1 else rows.without(position))
+        return item
     item = items[key]
     with changing(items):
         del items[key]
