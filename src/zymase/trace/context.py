@@ -27,6 +27,7 @@ class Remedy(enum.Enum):
     PEEL = enum.auto()  # Trace the first iteration apart.
     ROLL = enum.auto()  # Keep its place at run time: in a list, an iterator, a recursion or a loop too long to unroll.
     CHOOSE = enum.auto()  # Carry which container it is, and not a copy. The site of this one may be a class.
+    FLAG = enum.auto()  # Carry whether each float is Python's or NumPy's. This one is for all sites at once: None.
     STATIC = enum.auto()  # Decide it while tracing: unroll the loop, or take one side of the branch.
 
 

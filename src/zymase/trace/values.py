@@ -18,8 +18,8 @@ from zymase.trace.layout import Layout
 from zymase.trace.table import METHODS, PROPERTIES, dispatch, implements, run
 from zymase.trace.views import Part, Reshaped, Skewed, Step, Strided
 
-IntegerType: TypeAlias = DType | None
-"""None stands for Python's `int`."""
+NumberType: TypeAlias = DType | None
+"""None stands for any of Python's."""
 
 
 def shape_text(shape: Shape) -> str:
@@ -161,12 +161,12 @@ class TracedMethod(Transient):
 class Scalar(Traced):
     """A Python number if `python` is true, and otherwise a NumPy scalar.
 
-    An integer that has crossed a join may be of another type in some runs. `really` has a flag for each of those.
+    A number that has crossed a join may be of another type in some runs. `really` has a flag for each of those.
     """
 
     extents = ()
 
-    def __init__(self, value: Value, *, python: bool = False, really: Mapping[IntegerType, Value] = {}) -> None:
+    def __init__(self, value: Value, *, python: bool = False, really: Mapping[NumberType, Value] = {}) -> None:
         self.value, self.dtype, self.python = value, value.dtype, python
         self.really = {kind: flag for kind, flag in really.items() if build.number_of(flag) is not False}
 

@@ -279,3 +279,27 @@ def test_loop_that_must_be_unrolled_and_cannot_be_says_why():
 
     with pytest.raises(zy.ZymaseError, match=r"changes in a loop.*more than 2000 iterations"):
         interpreted(pick)(wave(6))
+
+
+def test_division_of_a_total_that_is_still_pythons_raises_an_error_to_catch():
+    def mean_of_positive(x):
+        total, count, kept = 0.0, 0, [item for item in x if item > 0]
+        for item in x:
+            if item > 0:
+                total, count = total + item, count + 1
+        try:
+            return float(2 * total / count + sum(kept) / len(kept))
+        except ZeroDivisionError:
+            return -1.0
+
+    def inverse_of_total(x):
+        total = 0.0
+        for item in x[x > -1]:
+            total += item
+        try:
+            return float(1 / total)
+        except ZeroDivisionError:
+            return -1.0
+
+    for function in (mean_of_positive, inverse_of_total):
+        assert_like_numpy(function, (wave(MANY),), (np.zeros(MANY),), (np.full(MANY, -2.0),))

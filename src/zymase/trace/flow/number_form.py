@@ -12,10 +12,10 @@ import numpy as np
 from zymase.ir import build
 from zymase.ir.analysis import reachable
 from zymase.ir.core import BOOL, INDEX, Constant, DType, Type, Value, constant
-from zymase.trace.context import Refusal, require, trace
+from zymase.trace.context import Refusal, Remedy, require, trace
 from zymase.trace.flow.join import Form, Join
 from zymase.trace.operands import dtype_of, is_scalar, python_type, result_dtype, value_of
-from zymase.trace.values import IntegerType, Scalar, scalar
+from zymase.trace.values import NumberType, Scalar, scalar
 
 
 def may_be_narrower(number: Any) -> bool:
@@ -30,19 +30,18 @@ def may_be_narrower(number: Any) -> bool:
 class Number(Form):
     """Numbers of different types take the type that adding them would give.
 
-    Each type of integer wraps around in its own way, so flags that tell which of the `integers` it was cross too.
+    Each type of integer wraps around in its own way, and only Python's numbers raise errors. So flags cross too, which
+    tell which of the `arrivals` a number was.
     """
 
     dtype: DType
     python: bool
     mixed: bool
-    integers: frozenset[IntegerType]
+    arrivals: frozenset[NumberType]
 
     @staticmethod
     def of(value: Any) -> Number:
-        return Number(
-            dtype_of(value), bool(python_type(value)), may_be_narrower(value), frozenset(integer_types(value))
-        )
+        return Number(dtype_of(value), bool(python_type(value)), may_be_narrower(value), frozenset(type_flags(value)))
 
     def is_exactly(self, value: Any) -> bool:
         return is_scalar(value) and (dtype_of(value), bool(python_type(value))) == (self.dtype, self.python)
@@ -57,14 +56,16 @@ class Number(Form):
         if type(value) in (int, float) and not _holds(dtype, value):
             return join.broken(f"is either {value!r} or a {dtype}, which cannot hold that; give it one type")
         mixed = self.mixed or other.mixed or self.dtype.kind != other.dtype.kind
-        wider = Number(dtype, self.python and other.python, mixed, self.integers | other.integers)
+        wider = Number(dtype, self.python and other.python, mixed, self.arrivals | other.arrivals)
         return self if vars(wider) == vars(self) else wider
 
     @property
-    def _flagged(self) -> list[IntegerType]:
-        if self.dtype.kind not in "iu" or self.python:
+    def _flagged(self) -> list[NumberType]:
+        if self.python:
             return []
-        return sorted((kind for kind in self.integers if kind is None or kind != self.dtype), key=str)
+        if self.dtype.kind not in "iu":
+            return [None] * (None in self.arrivals and trace().uses(None, Remedy.FLAG))
+        return sorted((kind for kind in self.arrivals if kind is None or kind != self.dtype), key=str)
 
     def types(self) -> list[Type]:
         return [Type(self.dtype), *[Type(BOOL)] * len(self._flagged)]
@@ -73,8 +74,8 @@ class Number(Form):
         if isinstance(value, Scalar) and value.python and not np.can_cast(value.dtype, self.dtype):
             problem = f"a Python number meets a {self.dtype}, which cannot hold it; give them one type"
             require(_fits(value.value, self.dtype), Refusal, problem)
-            value = Scalar(build.convert(value.value, self.dtype), really=integer_types(value))
-        flags = integer_types(value)
+            value = Scalar(build.convert(value.value, self.dtype), really=type_flags(value))
+        flags = type_flags(value)
         return [value_of(value, self.dtype), *(flags.get(kind, constant(False)) for kind in self._flagged)]
 
     def build(self, values: Iterator[Value], join: Join) -> Any:
@@ -86,11 +87,11 @@ class Number(Form):
         return scalar(value, python=self.python)
 
 
-def integer_types(number: Any) -> dict[IntegerType, Value]:
-    """Tell, for each type of integer that a number may have, whether it has."""
-    if dtype_of(number).kind not in "iu":
-        return {}
+def type_flags(number: Any) -> dict[NumberType, Value]:
+    """Tell, for each type of integer that a number may have and for Python's types, whether it has."""
     really = number.really if isinstance(number, Scalar) else {}
+    if dtype_of(number).kind not in "iu" and not python_type(number):
+        return really
     is_own: Value = constant(True)
     for flag in really.values():
         is_own = build.both(is_own, build.invert(flag))

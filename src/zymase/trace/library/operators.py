@@ -49,6 +49,7 @@ _UFUNCS: dict[str, np.ufunc] = {
 _UNBOUNDED = {"add": ops.ADD, "sub": ops.SUB, "mul": ops.MUL}
 _POWERS: dict[tuple[type, float], np.ufunc] = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
 _MOST_UNROLLED_POWERS = 64
+_DIVISIONS = ("truediv", "floordiv", "mod")
 _KEEP_BOOLS = ("and", "or", "xor")
 
 
@@ -57,6 +58,8 @@ def _operate(name: str, *operands: Any) -> Any:
         return objects.operate(name, *operands)
     kinds = set(map(python_type, operands))
     if None in kinds or name == "matmul":
+        if name in _DIVISIONS:
+            true_types.check_divisor(operands)
         return true_types.of_operator(_on_arrays(name, *operands), operands)
     if complex in kinds and name in ("lt", "le", "gt", "ge"):
         raise TypeError("complex numbers have no order")
@@ -64,7 +67,7 @@ def _operate(name: str, *operands: Any) -> Any:
         return scalar(_on_integers(name, *(value_of(x, INDEX) for x in operands)), python=True)
     if name == "truediv" and kinds <= {bool, int}:
         operands = tuple(Scalar(value_of(x, np.dtype(float)), python=True) for x in operands)
-    if name in ("truediv", "floordiv", "mod"):
+    if name in _DIVISIONS:
         require(build.ne(value_of(operands[1]), 0), ZeroDivisionError, "division by zero")
     result = value_of(apply_ufunc(_UFUNCS[name], *operands))
     if name == "pow":
