@@ -30,13 +30,14 @@ class Lazy(Protocol):
     def compile_for(self, args: Sequence[Any]) -> object: ...
 
 
-def for_native(function: Block, options: Options) -> Block:
+def for_native(function: Block, options: Options, *, with_libraries: bool = True) -> Block:
     """Return the IR from which the native engine writes its code."""
     from zymase.native.lower.expand import expand
     from zymase.native.lower.overlays import use_overlays
     from zymase.native.lower.tiling import tile
 
-    function = options.optimise(run_pass("expand", expand, options.optimise(function)))
+    expand_ops = functools.partial(expand, with_libraries=with_libraries)
+    function = options.optimise(run_pass("expand", expand_ops, options.optimise(function)))
     if (tiled := run_pass("tile", tile, function)) is not function:
         function = options.optimise(tiled)
     return run_pass("overlays", use_overlays, function)

@@ -26,7 +26,6 @@ from zymase.jax.masks import chosen, merged, negated
 from zymase.jax.pipelines import JaXPipeline, Pipeline, checked_pipeline
 from zymase.jax.primitive import bind, prepared, varying_axes
 from zymase.jax.widths import is_64_bit
-from zymase.native.lower.expand import expand
 from zymase.native.standalone import standalone_text
 from zymase.stablehlo import export as writing
 
@@ -141,6 +140,6 @@ def export(
     """
     closed, options = jax.jit(func, **jit_options or {}).trace(*args).jaxpr, Options("native")
     with UsersFrames():
-        block = options.optimise(run_pass("inline", inline_calls, self_contained(read_jaxpr(closed), "the function")))
-        block = engines.for_native(run_pass("expand", functools.partial(expand, with_libraries=False), block), options)
+        block = run_pass("inline", inline_calls, self_contained(read_jaxpr(closed), "the function"))
+        block = engines.for_native(block, options, with_libraries=False)
         Path(outfile).write_text(run_pass("native", standalone_text, block))
