@@ -122,6 +122,16 @@ def test_a_function_is_not_run_again_on_other_data():
         torch.autograd.grad(y, x, create_graph=True)
 
 
+def test_a_hook_that_drops_the_tapes_does_not_hide_a_change():
+    x, weights = torch.ones(3, 2, requires_grad=True), np.ones(3)
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
+        y = wrap(lambda x: x * x * weights)(x.T[::2]).sum()
+    assert torch.autograd.grad(y, x, retain_graph=True)[0].tolist() == [[2, 0]] * 3
+    weights *= 5
+    with pytest.raises(zy.ZymaseError, match="has changed since the call"):
+        y.backward()
+
+
 def test_results_share_no_memory():
     first, second = wrap(lambda x: (2 * x,) * 2)(torch.ones(1, requires_grad=True))
     first += 1

@@ -209,58 +209,74 @@ def _sample(leaf: Any) -> object:
     return (leaf if leaf.size <= _SAMPLED_ELEMENTS else leaf.flat[:: leaf.size // _SAMPLED_ELEMENTS | 1]).tobytes()
 
 
-class _Saved:
-    """What a call leaves for `backward`: any `pullback`, and a sample of what it read besides its tensors."""
+def _stand_in(x: Any) -> Callable[[], Any]:
+    """Return what makes an array that compiled code takes for `x`, though its elements are not set."""
+    if not isinstance(x, np.ndarray):
+        return lambda: x
+    shape, dtype, strides = x.shape, x.dtype, x.strides
+    size = x.itemsize + sum(max(n - 1, 0) * stride for n, stride in zip(shape, strides, strict=True))
+    return lambda: np.ndarray(shape, dtype, np.empty(size, np.uint8).data.toreadonly(), 0, strides)
 
-    def __init__(self, code: Compiled, args: tuple[Any, ...], arrays: Sequence[Any], pullback: Any) -> None:
-        self.pullback, self._code, self._args, self._arrays = pullback, code, args, arrays
-        found = code.inputs_of(args)
-        self._variant = found[0] if found else None
-        self._samples = self._sampled(found[1]) if found else None
 
-    def _sampled(self, leaves: Sequence[Any]) -> list[object]:
-        from_tensors = set(map(id, self._arrays))
-        return [_sample(x) for x in leaves if id(x) not in from_tensors]
+class _Surroundings:
+    """A sample of what a call read besides its tensors. It does not keep those alive, as a checkpoint may drop them."""
 
-    def require_same_inputs(self) -> None:
-        found = self._code.inputs_of(self._args, self._variant)
-        if found is None or self._sampled(found[1]) != self._samples:
+    def __init__(self, code: Compiled, arguments: Callable[[Sequence[Any]], Any], arrays: Sequence[Any]) -> None:
+        self._code, self._arguments, self._stand_ins = code, arguments, list(map(_stand_in, arrays))
+        self._variant, self._samples = self._sampled(arrays, None)
+
+    def _sampled(self, arrays: Sequence[Any], variant: Any) -> tuple[Any, list[object] | None]:
+        if not (found := self._code.inputs_of(self._arguments(arrays), variant)):
+            return None, None
+        from_tensors = set(map(id, arrays))
+        return found[0], [_sample(x) for x in found[1] if id(x) not in from_tensors]
+
+    def require_unchanged(self) -> None:
+        _, samples = self._sampled(tuple(make() for make in self._stand_ins), self._variant)
+        if samples is None or samples != self._samples:
             raise ZymaseError(
                 f"this derivative runs {self._code.title} again, but a variable or a NumPy array that it reads has "
                 "changed since the call; pass that as a number or a tensor"
             )
 
 
+def _arguments(flat: _Bound, active: Sequence[bool], arrays: Sequence[Any]) -> tuple[Any, ...]:
+    if any(active):
+        return _Bound(_of_some, flat, arrays, active), *itertools.compress(arrays, active)
+    return flat, *arrays
+
+
 class _Job:
-    """One application of a flat function. Running it leaves the `skeleton`, and what is `saved` if that is wanted."""
+    """One application of a flat function. Running it leaves the `skeleton`, and what `backward` needs if it `saves`."""
 
     def __init__(self, code: _Code, flat: _Bound, tensors: Sequence[torch.Tensor]) -> None:
         self.code, self.flat, self.saves = code, flat, torch.is_grad_enabled()
         self.active = tuple(self.saves and x.requires_grad for x in tensors)
         self.device = tensors[0].device if tensors else torch.device("cpu")
         self.skeleton: Any = None
-        self.saved: _Saved | None = None
+        self.pullback: Any = None
+        self.surroundings: _Surroundings | None = None
 
     def apply(self, tensors: Sequence[torch.Tensor], outer: _Job | None = None) -> Sequence[torch.Tensor]:
         """Run under autograd, perhaps in the place of an `outer` job."""
         results: Sequence[torch.Tensor] = _Function.apply(self, *tensors)  # type: ignore[no-untyped-call]
         if outer:  # It has no use for the pullback, whose cotangents are stacked.
-            outer.skeleton, outer.saved, outer.active = self.skeleton, self.saved, ()
-        self.saved = None  # From here on, the graph decides how long that lives.
+            outer.skeleton, outer.surroundings = self.skeleton, self.surroundings
+        self.pullback = None  # From here on, the graph decides how long that lives.
         return results
 
     def derived(self, rule: Callable[..., Any], how: Sequence[Any], tensors: Sequence[torch.Tensor]) -> _Job:
         return _Job(self.code, _Bound(rule, self.flat, tuple(how)), tensors)
 
     def run(self, arrays: tuple[Any, ...]) -> list[Any]:
+        arguments = functools.partial(_arguments, self.flat, self.active)
         if any(self.active):
-            code, function = self.code.with_pullback, _Bound(_of_some, self.flat, arrays, self.active)
-            args = function, *itertools.compress(arrays, self.active)
-            (leaves, self.skeleton), pullback = code(*args)
+            code = self.code.with_pullback
+            (leaves, self.skeleton), self.pullback = code(*arguments(arrays))
         else:
-            code, args, pullback = self.code.value, (self.flat, *arrays), None
-            leaves, self.skeleton = code(*args)
-        self.saved = _Saved(code, args, arrays, pullback) if self.saves else None
+            code = self.code.value
+            leaves, self.skeleton = code(*arguments(arrays))
+        self.surroundings = _Surroundings(code, arguments, arrays) if self.saves else None
         return list(leaves)
 
 
@@ -279,22 +295,22 @@ class _Function(torch.autograd.Function):
         ctx.moving, ctx.devices = list(map(_has_tangent, output)), [x.device for x in tensors]
         # PyTorch frees the saved tensors after a backward pass. One of them holds the tapes, so that they go too.
         holder: Any = torch.empty(0)
-        holder.saved = saved = ctx.job.saved
-        ctx.find_saved = weakref.ref(saved) if saved else lambda: None
+        holder.pullback = pullback = ctx.job.pullback
+        ctx.find_pullback = weakref.ref(pullback) if pullback else lambda: None
         ctx.save_for_backward(*tensors, holder)
         ctx.save_for_forward(*tensors)
 
     @staticmethod
     @_outside_dynamo
     def backward(ctx: Any, *cotangents: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        job, saved, active = ctx.job, ctx.find_saved(), ctx.needs_input_grad[1:]
+        job, pullback, active = ctx.job, ctx.find_pullback(), ctx.needs_input_grad[1:]
         found: Iterator[torch.Tensor]
-        if saved and saved.pullback and active == job.active and not torch.is_grad_enabled():
-            arrays = saved.pullback((list(map(_array, cotangents)), None))
+        if pullback and active == job.active and not torch.is_grad_enabled():
+            arrays = pullback((list(map(_array, cotangents)), None))
             found = iter(_tensors(arrays, itertools.compress(ctx.devices, active)))
         else:
-            if saved:
-                saved.require_same_inputs()
+            if job.surroundings:
+                job.surroundings.require_unchanged()
             tensors = [*ctx.saved_tensors[:-1], *cotangents]
             found = iter(job.derived(_pulled_back, active, tensors).apply(tensors))
         return None, *(next(found) if flag else None for flag in active)
