@@ -87,6 +87,7 @@ def test_a_python_number_takes_its_parameters_dtype():
     [
         ((X32,), "main", r"argument 0 of @main must be float64 of shape \(3,\), not float32"),
         ((wave(4),), "main", r"not float64 of shape \(4,\)"),
+        ((np.ma.masked_less(wave(3), 0),), "main", "(?i)mask"),
         ((X32, 1j), "scale", "argument 1 of @scale must be float32"),
         ((X32,), "scale", "takes 2 arrays, but 1 were given"),
         ((X32,), "shift", "has no function @shift; it has @main, @scale"),

@@ -102,6 +102,8 @@ def test_hlo_call_runs_and_differentiates_a_module():
     assert_close(jax.vmap(jax.hessian(total(call)))(array(2, 3)), jax.vmap(jax.hessian(total(port)))(array(2, 3)))
     with pytest.raises(zy.ZymaseError, match=r"argument 0 of @main must be float32 of shape \(3,\)"):
         call(array(4))
+    with pytest.raises(zy.ZymaseError, match="does not fit its type"):
+        zj.hlo_call(300, source="func.func @main(%x: tensor<i8>) -> tensor<i8> { return %x : tensor<i8> }")
 
 
 def test_export_writes_llvm_that_stands_alone(tmp_path):

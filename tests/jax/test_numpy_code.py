@@ -68,6 +68,14 @@ def test_numpys_own_numbers_keep_their_precision_in_32_bit_mode():
     np.testing.assert_array_equal(jax.jit(lambda x: zy.jit(f)(x, *args))(jnp.ones(2)), [3.5, 3.5])
 
 
+@pytest.mark.parametrize("outer", [lambda f: f, jax.jit], ids=["eager", "traced"])
+def test_an_integer_result_does_not_wrap_in_32_bit_mode(outer):
+    total = outer(zy.jit(lambda x: np.sum(x)))
+    assert total(jnp.array([2**30, 5])) == 2**30 + 5
+    with pytest.raises(Exception, match="a result does not fit int32"):
+        total(jnp.array([2**30, 2**30])).block_until_ready()
+
+
 def test_optax_fits_the_parameters_of_a_simulation():
     observed, model, optimiser = simulate(RATES, U0, 4), zy.jit(simulate), optax.adam(0.02)
 

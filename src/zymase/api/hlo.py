@@ -67,6 +67,8 @@ def hashable(source: Any) -> str | bytes:
 
 
 def _array(x: Any, number: int) -> Data:
+    if isinstance(x, np.ma.MaskedArray):
+        raise ZymaseError(f"argument {number} has a mask, which StableHLO would ignore; pass its filled(...)")
     try:
         array = np.asarray(x)
     except (TypeError, ValueError) as error:
@@ -122,9 +124,14 @@ def imported_for(
     types = tuple(Type(x.dtype, x.shape) for x in arrays)
     block = imported(source, function, types, name)
     triples = zip(args, arrays, wanted_types(args, types, block, function), strict=True)
+    return block, [x if x.dtype == type.dtype else adapted(arg, type, function) for arg, x, type in triples]
+
+
+def adapted(number: complex, type: Type, function: str) -> Data:
+    """Give a Python number the type of a parameter."""
     try:
         with np.errstate(over="raise"):
-            return block, [x if x.dtype == type.dtype else np.asarray(arg, type.dtype) for arg, x, type in triples]
+            return np.asarray(number, type.dtype)
     except (OverflowError, FloatingPointError) as error:
         raise ZymaseError(f"an argument of @{function} does not fit its type: {error}") from None
 

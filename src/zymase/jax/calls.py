@@ -118,7 +118,11 @@ def hlo_call(*args: Any, source: str | bytes, argv: Sequence[str] = (), passes: 
         types = tuple(Type(x.dtype, x.shape) for x in arrays)
         function = _of_module(hlo.hashable(source), types, JaXPipeline(passes), is_64_bit())
         wanted = hlo.wanted_types(args, types, function.block, "main")
-    return bind(function, [x.astype(type.dtype) for x, type in zip(arrays, wanted, strict=True)])
+        operands = [
+            hlo.adapted(arg, type, "main") if isinstance(arg, int | float | complex) else x.astype(type.dtype)
+            for arg, x, type in zip(args, arrays, wanted, strict=True)
+        ]
+    return bind(function, operands)
 
 
 @functools.lru_cache(_MOST_KEPT)

@@ -30,7 +30,7 @@ def runner_for_jax(
     runner = prepare()
 
     def run(args: Sequence[Any]) -> list[Any]:
-        return [x if k in program.writes else jnp.asarray(x) for k, x in enumerate(runner(args))]
+        return [x if k in program.writes else widths.for_jax(np.asarray(x)) for k, x in enumerate(runner(args))]
 
     return run
 
@@ -54,7 +54,7 @@ def _as_primitive(program: Program, inputs: Flattener, options: Options, name: s
     @functools.cache
     def function(is_64_bit: bool) -> tuple[Function, list[bool]]:
         in_words = [flag and widths.is_too_wide(x.dtype) for x, flag in zip(block.args, is_numpys, strict=True)]
-        return prepared(widths.taking_words(block, in_words), options, name), in_words
+        return prepared(widths.taking_words(widths.checking_results(block), in_words), options, name), in_words
 
     def run(args: Sequence[Any]) -> list[Any]:
         callee, in_words = function(widths.is_64_bit())

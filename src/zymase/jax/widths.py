@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
+from zymase.errors import located
 from zymase.ir import build, ops, stacks
 from zymase.ir.builder import function as build_function
 from zymase.ir.copier import inline
 from zymase.ir.core import Block, Data, DType, Type, Value, is_small_type, limits
 from zymase.ir.ops import Span
+from zymase.stablehlo.export.intervals import Intervals
 
 _WORD, _DOUBLE_WORD = np.dtype(np.uint32), np.dtype(np.uint64)
 
@@ -48,6 +50,38 @@ def with_signature(function: Block, params: Sequence[DType], results: Sequence[D
 
 def retyped(function: Block, change: Callable[[DType], DType]) -> Block:
     return with_signature(function, *([change(x.dtype) for x in side] for side in (function.args, function.results)))
+
+
+def _overflow(dtype: DType) -> ops.Failure:
+    return ops.Failure(OverflowError, f"a result does not fit {held_as(dtype)}; set jax_enable_x64, or return a float")
+
+
+def _would_wrap(dtype: DType) -> bool:
+    return dtype.kind in "iu" and is_too_wide(dtype)
+
+
+def for_jax(result: Data) -> jax.Array:
+    """JAX itself would let an integer wrap around."""
+    if _would_wrap(result.dtype) and (result.astype(held_as(result.dtype)) != result).any():
+        raise located(_overflow(result.dtype)(), None)
+    return jax.numpy.asarray(result)
+
+
+def checking_results(function: Block) -> Block:
+    """Return a function that makes the check of `for_jax`, where that can fail."""
+    if not (wide := [k for k, x in enumerate(function.results) if _would_wrap(x.dtype)]):
+        return function
+    intervals = Intervals(function)
+
+    def body(*args: Value) -> list[Value]:
+        results = inline(function, args)
+        for k in wide:
+            x, (low, high), held = results[k], intervals[function.results[k]], held_as(results[k].dtype)
+            if low < limits(held).min or high > limits(held).max:
+                build.check(build.eq(build.convert(build.convert(x, held), x.dtype), x), _overflow(x.dtype))
+        return results
+
+    return build_function([x.type for x in function.args], body)
 
 
 # As words of 32 bits along a new first axis, a number passes unchanged, but has no derivative.
