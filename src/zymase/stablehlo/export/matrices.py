@@ -78,21 +78,22 @@ def _require_success(info: Value, message: str) -> None:
     build.check(build.eq(info, 0), ops.Failure(LinAlgError, message))
 
 
-def _nan_unless(succeeded: Value, x: Value) -> Value:
-    return build.select(stacks.as_elements(succeeded, x), x, np.nan)
+def _cholesky_and_info(a: Value) -> tuple[Value, Value]:
+    factor, info = lapack.potrf(a)
+    factor = build.select(stacks.as_elements(build.eq(info, 0), factor), factor, np.nan)
+    return stacks.triangle(factor, lower=True), info
 
 
 @_factorises(ops.CHOLESKY)
 def _cholesky(a: Value) -> Value:
-    factor, info = lapack.potrf(a)
+    factor, info = _cholesky_and_info(a)
     _require_success(info, _NOT_DEFINITE)
-    return stacks.triangle(_nan_unless(build.eq(info, 0), factor), lower=True)
+    return factor
 
 
 @_factorises(ops.CHOLESKY_OR_NAN)
 def _cholesky_or_nan(a: Value) -> Value:
-    factor, info = lapack.potrf(a)
-    return stacks.triangle(_nan_unless(build.eq(info, 0), factor), lower=True)
+    return _cholesky_and_info(a)[0]
 
 
 _factorises(ops.TRIANGULAR_SOLVE)(lapack.trsm)
