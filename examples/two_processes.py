@@ -18,6 +18,7 @@ import zymase as zy
 from zymase.demo import waves
 
 PROCESSES = 2
+STEPS = 32
 LOOPBACK = "127.0.0.1"
 
 
@@ -39,6 +40,7 @@ def work():
     by_rows, everywhere = NamedSharding(mesh, PartitionSpec("rows")), NamedSharding(mesh, PartitionSpec())
 
     survey, velocity = waves.make_survey(48), np.full((48, 48), waves.BACKGROUND)
+    survey.wavelet = survey.wavelet[:STEPS]
     observed = waves.simulate(waves.hidden_model(48), survey, 0)
     gradient = zy.grad(waves.misfit)
     spread = gradient(zy.to_device(velocity, by_rows), survey, 0, observed)

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -17,6 +18,14 @@ def backend(request):
 @pytest.fixture(params=dict.fromkeys([*BACKENDS, "xla"]))
 def every_backend(request):
     return request.param
+
+
+@pytest.fixture
+def quick_collections():
+    """Hide what earlier tests have left from the garbage collector, which would take seconds to scan it."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture
