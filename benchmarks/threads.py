@@ -1,4 +1,7 @@
-"""Time each program on one thread and on all: alone, and with a copy of the benchmark running on every core."""
+"""Time each program on one thread and on all: alone, and with a copy of the benchmark running on every core.
+
+BLAS keeps its own threads throughout. The last programs take turns with it, while those threads still spin.
+"""
 
 import argparse
 import os
@@ -8,21 +11,51 @@ import sys
 import tempfile
 import time
 
+import numpy as np
+
 import zymase as zy
-from benchmarks.programs import WORKLOADS
+from benchmarks import programs, programs_more
+from zymase.llvm.threads import wanted_count
 
 SECONDS = 0.3
+
+
+def recurrent(w, h):
+    """A product that BLAS shares among its threads, then a nest that Zymase shares among its own, and so on."""
+    for _ in range(50):
+        h = np.tanh(h @ w) + 0.1 * np.sin(h)
+    return np.sum(h * h)
+
+
+def activation(w, h):
+    """Called from Python, with a product of NumPy's before each call."""
+    return np.sum(np.tanh(h * w[0]) * np.sin(h))
+
+
+def layer_args(scale):
+    rng = np.random.default_rng(301)
+    return rng.normal(size=(128, 128)) / 12, rng.normal(size=(512 * scale, 128))
+
+
+WORKLOADS = {
+    **programs.WORKLOADS,
+    **programs_more.WORKLOADS,
+    "between_products": ("blas", recurrent, layer_args),
+    "between_numpys_products": ("numpy's blas", activation, layer_args),
+}
 
 
 def serve():
     """Answer each name that comes in with the least and the mean time of a call."""
     for line in sys.stdin:
         transform, name = line.split()
-        _, function, make_args = WORKLOADS[name]
+        kind, function, make_args = WORKLOADS[name]
         compiled, args, times = getattr(zy, transform)(function), make_args(1), []
         compiled(*args)
         while sum(times) < SECONDS:
             start = time.perf_counter()
+            if kind == "numpy's blas":
+                np.matmul(args[1], args[0])
             compiled(*args)
             times.append(time.perf_counter() - start)
         print(min(times), statistics.mean(times), flush=True)
@@ -42,7 +75,7 @@ def main():
     options = parser.parse_args()
     if options.serve:
         return serve()
-    cores, pipes = os.cpu_count(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    cores, pipes = wanted_count(), {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, "-m", "benchmarks.threads", "--serve"]
         environment = os.environ | {"ZYMASE_CACHE_DIR": cache, "ZYMASE_CACHE_MB": ""}
