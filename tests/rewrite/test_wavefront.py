@@ -1,7 +1,10 @@
+import random
+
 import numpy as np
 import pytest
 
 import zymase as zy
+from tests.fuzz.checks import load
 from tests.ir_support import native_ir, ops_in_loops
 from tests.support import assert_like_numpy, assert_right_derivatives, wave
 from zymase.ir import ops
@@ -100,3 +103,39 @@ def test_run_time_limits_may_be_short_or_empty(monkeypatch):
     assert any(x.shape == (128, 40) for op in native_ir(zy.jit(corner), wave(40, 50), 3, 3).walk() for x in op.results)
     limits = (40, 49), (2, 30), (30, 2), (1, 9), (9, 1), (-3, 20), (20, -3), (17, 5)
     assert_like_numpy(corner, *[(wave(40, 50), n, m) for n, m in limits])
+
+
+def random_recurrence(seed):
+    """Write sweeps over a grid, in any directions, whose cells read and write their neighbours in two tables."""
+    pick = random.Random(seed).choice
+
+    def cell(names):
+        return f"{pick(names)}[i + {pick([0, 0, 1, -1, 2, -2])}, j + {pick([0, 0, 1, -1, 2, -2])}]"
+
+    def steps(size):
+        return pick([f"2, {size - 2}", f"{size - 3}, 1, -1", f"2, min(n, {size - 2})"])
+
+    def statement():
+        value = f"({cell('uv')} - {cell('uvf')} + x[{pick('ij')}]) // 2"
+        return pick([f"{cell('uv')} = {value}", f"{cell('uv')} += {value}", f"total += {value}"])
+
+    return f"""
+def program(u, v, f, x, n):
+    total = x[0]
+    for _ in range({pick([1, 2, "n // 5"])}):
+        for i in range({steps(21)}):
+            for j in range({steps(32)}):
+                u[i, j] = (u[i + {pick([1, -1])}, j] + u[i, j + {pick([1, -1])}] + {cell("uvf")}) // 3
+                {statement()}
+    return total
+"""
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_random_recurrence_keeps_its_order(seed, monkeypatch):
+    monkeypatch.setattr(wavefront, "_SHORTEST_SIDE", 2)
+    monkeypatch.setattr(wavefront, "_STEEPEST", 5)
+    monkeypatch.setattr(wavefront, "_MOST_GROWTH", 100)
+    tables = [(999 * wave(*shape, phase=k)).astype(np.int32) for k, shape in enumerate([(21, 32)] * 3 + [(32,)])]
+    program = load(random_recurrence(seed)).program
+    assert_like_numpy(program, *[(*tables, n) for n in (40, 11, 0)], backends=["native"])
