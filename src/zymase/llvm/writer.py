@@ -185,6 +185,11 @@ class Writer:
         function = self.module.declare(f"llvm.{name}.{args[0].suffix}", returns, [x.type for x in args])
         return self.call(returns, function, *args)
 
+    def with_overflow(self, name: str, a: Reg, b: Reg) -> tuple[Reg, Reg]:
+        """Return the result of an operation such as `sadd`, and whether it has wrapped around."""
+        pair = self.intrinsic(f"{name}.with.overflow", a, b, returns=f"{{{a.type}, i1}}")
+        return self.let(a.type, f"extractvalue {pair}, 0"), self.let("i1", f"extractvalue {pair}, 1")
+
     def parts(self, pair: Reg) -> list[Reg]:
         return [self.let(pair.type[1:].partition(",")[0], f"extractvalue {pair}, {index}") for index in (0, 1)]
 

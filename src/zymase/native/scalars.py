@@ -12,7 +12,7 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.core import DType, OpDef, is_small_type
 from zymase.llvm import host, maths, simd
-from zymase.llvm.writer import Reg, Writer
+from zymase.llvm.writer import FALSE, Reg, Writer
 from zymase.native.own_ops import QUOTIENT
 
 Rule: TypeAlias = Callable[..., Reg]
@@ -181,7 +181,7 @@ _RULES: dict[OpDef, dict[str, Rule]] = {
     },
     ops.NEG: {"iu": lambda w, x: w.binary("sub", x.like(0), x), "f": lambda w, x: w.let(x.type, f"fneg {x}")},
     ops.ABS: {
-        "i": lambda w, x: w.intrinsic("abs", x, Reg("i1", "false")),
+        "i": lambda w, x: w.intrinsic("abs", x, FALSE),
         "u": lambda w, x: x,
         "f": _intrinsic("fabs"),
     },
@@ -205,7 +205,7 @@ _RULES: dict[OpDef, dict[str, Rule]] = {
     ops.SHIFT_LEFT: {"iu": _shift("shl")},
     ops.SHIFT_RIGHT: {"i": _shift("ashr"), "u": _shift("lshr")},
     ops.POPCOUNT: {"iu": _intrinsic("ctpop")},
-    ops.LEADING_ZEROS: {"iu": lambda w, x: w.intrinsic("ctlz", x, Reg("i1", "false"))},
+    ops.LEADING_ZEROS: {"iu": lambda w, x: w.intrinsic("ctlz", x, FALSE)},
     ops.EQ: {"biu": _opcode("icmp eq"), "f": _opcode("fcmp oeq")},
     ops.NE: {"biu": _opcode("icmp ne"), "f": _opcode("fcmp une")},
     ops.LT: {"i": _opcode("icmp slt"), "bu": _opcode("icmp ult"), "f": _opcode("fcmp olt")},

@@ -7,14 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
 
 from zymase.ir import build, ops
-from zymase.ir.core import Op, Shape, Value
+from zymase.ir.core import Op, Shape, Value, sizes
 from zymase.ir.ops import Padding, Span, Window
 from zymase.rewrite.matcher import source
-
-
-def sizes(x: Value) -> tuple[int, ...]:
-    """Return the shape of a value whose extents are known to be constants."""
-    return cast("tuple[int, ...]", x.shape)
 
 
 def is_solid(*values: Value) -> bool:

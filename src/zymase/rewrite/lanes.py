@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from zymase.ir import build, ops
 from zymase.ir.analysis import previous_version
 from zymase.ir.builder import current
@@ -143,19 +141,19 @@ class Lanes(Copier):
         return build.move_axis(build.read(self[x], window), lane_axis, -1)
 
     def _write(self, op: Op) -> Value:
-        write = build.update if op.definition is ops.UPDATE else build.accumulate
+        adds = op.definition is ops.ACCUMULATE
+        write = build.accumulate if adds else build.update
         x, part, (window, lane_axis) = op.operands[0], self.wide(op.operands[1]), self._window(op)
         if self._mask:
-            # Adding -0.0 changes nothing, not even the sign of a zero.
-            nothing = np.negative(np.zeros((), part.dtype)).item() if op.definition is ops.ACCUMULATE else None
-            if part.rank > 1 or (nothing is None and lane_axis is None):
+            if part.rank > 1 or (not adds and lane_axis is None):
                 raise NotInLanes
-            part = build.select(self._mask, part, build.read(self[x], window) if nothing is None else nothing)
+            idle = ops.neutral_of(ops.ADD, part.dtype) if adds else build.read(self[x], window)
+            part = build.select(self._mask, part, idle)
         if x not in self.shared and lane_axis is None:
             return write(self.wide(x), part, (*window, Span(0, self.count, 1)))
         if x in self.shared and lane_axis is not None:
             return write(self[x], build.move_axis(part, -1, lane_axis), window)
-        if x in self.shared and op.definition is ops.ACCUMULATE:
+        if x in self.shared and adds:
             return write(self[x], build.reduce(ops.ADD, part, [part.rank - 1]), window)
         raise NotInLanes
 

@@ -14,9 +14,10 @@ from zymase.ir import batch_rules, build, ops
 from zymase.ir.batcher import Batcher
 from zymase.ir.builder import current
 from zymase.ir.copier import Copier
-from zymase.ir.core import Block, Effect, Extent, Op, Shape, Value, as_value, constant
+from zymase.ir.core import Block, Effect, Extent, Op, Shape, Value, as_value
 from zymase.ir.ops import Span, Window
 from zymase.ir.remarks import Topic, remark
+from zymase.ir.trips import WINDOWED
 from zymase.rewrite.iterations import Iterations, Roles
 
 MOST_BATCHED = 2**20
@@ -128,10 +129,8 @@ class _Batch(Batcher):
         for arg, before in zip(carried, state, strict=True):
             self.new[arg] = before
             if arg in totals:
-                # Each iteration folds into a total of its own, which starts from nothing. For floats that is -0.0.
-                nothing = ops.identity_of(totals[arg], arg.dtype)
-                nothing = -nothing if arg.kind in "fc" else nothing
-                self.new[arg] = build.broadcast(constant(nothing, arg.dtype), self.stacked_type(arg).shape)
+                # Each iteration folds into a total of its own.
+                self.new[arg] = build.full(self.stacked_type(arg), ops.neutral_of(totals[arg], arg.dtype))
         self.copy_ops(body)
         return [
             build.apply(totals[arg], before, build.reduce(totals[arg], self[result], [0]))
@@ -154,9 +153,7 @@ class _Batch(Batcher):
             super().copy_op(op)
 
     def _moves_long_rows_apart(self, op: Op) -> bool:
-        if op.definition not in (ops.SLICE, ops.UPDATE, ops.ACCUMULATE) or not batch_rules.is_scattered(
-            op, self.varying
-        ):
+        if op.definition not in WINDOWED or not batch_rules.is_scattered(op, self.varying):
             return False
         spans = zip(ops.window_of(op), op.operands[0].shape, strict=True)
         return any(span != Span(0, n, 1) and isinstance(span.size, int) and span.size >= _LONG for span, n in spans)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from zymase.ir import build, ops, stacks
 from zymase.ir.copier import Copier
-from zymase.ir.core import Block, Op
+from zymase.ir.core import Block, Op, sizes
 from zymase.ir.ops import Span
-from zymase.rewrite.geometry import is_solid, sizes
+from zymase.rewrite.geometry import is_solid
 from zymase.rewrite.patterns.products import Factor, each_way, multiply
 
 # Merging copies the other operands and the results, and saves all passes but one over the shared operand. On a CPU

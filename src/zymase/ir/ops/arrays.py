@@ -112,6 +112,12 @@ def identity_of(combine: OpDef, dtype: DType) -> Any:
     return dtype.type(combine is elementwise.MUL)
 
 
+def neutral_of(combine: OpDef, dtype: DType) -> Any:
+    """Return what `combine` can take in with no change at all. Adding 0.0 would clear the sign of a zero."""
+    start = identity_of(combine, dtype)
+    return -start if combine is elementwise.ADD and kind_of(dtype) in "fc" else start
+
+
 def in_wide_sums(dtype: DType) -> DType:
     """Return the dtype to add up in. NumPy does this itself for float16, but not for the types of `ml_dtypes`."""
     return np.dtype(np.float32 if kind_of(dtype) == "f" else np.int8) if is_small_type(dtype) else dtype

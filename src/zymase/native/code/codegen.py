@@ -140,10 +140,9 @@ class Codegen:
         self.memory.registers[op.result] = writer.load("i64", position)
 
     def _checked(self, op: Op) -> None:
-        name = f"{_OVERFLOW_INTRINSICS[op.attrs['combine']]}.with.overflow"
-        pair = self.writer.intrinsic(name, *map(self.memory.scalar, op.operands), returns="{i64, i1}")
-        self._fail_if(self.writer.let("i1", f"extractvalue {pair}, 1"), op)
-        self.memory.registers[op.result] = self.writer.let("i64", f"extractvalue {pair}, 0")
+        name, operands = _OVERFLOW_INTRINSICS[op.attrs["combine"]], map(self.memory.scalar, op.operands)
+        self.memory.registers[op.result], overflows = self.writer.with_overflow(name, *operands)
+        self._fail_if(overflows, op)
 
     # Writes
 

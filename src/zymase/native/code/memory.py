@@ -64,11 +64,7 @@ class Memory:
         assert isinstance(size, int)
         total: Int = min(size, _TOO_MANY_BYTES)
         for extent in (n for n in extents if isinstance(n, Reg)):
-            product = writer.intrinsic("umul.with.overflow", i64(total), extent, returns="{i64, i1}")
-            low, overflows = (
-                writer.let("i64", f"extractvalue {product}, 0"),
-                writer.let("i1", f"extractvalue {product}, 1"),
-            )
+            low, overflows = writer.with_overflow("umul", i64(total), extent)
             total = writer.select(overflows, i64(_TOO_MANY_BYTES), low)
         return arena.acquire(writer, total)
 

@@ -22,9 +22,9 @@ def _call(name: str, *args: Extent | str | float) -> Sequence[Value]:
     def as_operand(x: Extent | str | float) -> Value:
         if isinstance(x, Value):
             return build.convert(x, _INTEGER) if x.dtype == INDEX else x
-        return (
-            constant(ord(x), np.uint8) if isinstance(x, str) else constant(x, _INTEGER if isinstance(x, int) else float)
-        )
+        if isinstance(x, str):
+            return constant(ord(x), np.uint8)
+        return constant(x, _INTEGER if isinstance(x, int) else float)
 
     return stacks.emit(ROUTINE, *map(as_operand, args), name=name)
 
@@ -116,9 +116,8 @@ def _qr(a: Value, inner: Value) -> Sequence[Value]:
     count, room = build.least(m, n), build.product([_BLOCK, build.greatest(n, columns)])
     scales, scratch = (build.zeros(Type(np.dtype(float), (size,))) for size in (count, room))
     factors, scales, _, _ = _call("dgeqrf", m, n, _by_columns(a), m, scales, scratch, room, _integers(1))
-    q = _call("dorgqr", m, columns, count, stacks.resized(factors, columns, 0), m, scales, scratch, room, _integers(1))[
-        0
-    ]
+    reflectors = stacks.resized(factors, columns, 0)
+    q, *_ = _call("dorgqr", m, columns, count, reflectors, m, scales, scratch, room, _integers(1))
     return [_by_rows(q, a), stacks.triangle(_by_rows(stacks.resized(factors, columns), a), lower=False)]
 
 

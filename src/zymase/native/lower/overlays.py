@@ -49,10 +49,8 @@ def _wraps_around(write: Op) -> bool:
 
 
 def _is_computed_in_passing(value: Value) -> bool:
-    return bool(value.shape and value.op) and (
-        isinstance(value.op and value.op.definition, ops.Elementwise)
-        or bool(value.made_by(ops.SLICE, ops.BROADCAST, ops.TRANSPOSE, OVERLAY))
-    )
+    maker = value.op.definition if value.op and value.shape else None
+    return isinstance(maker, ops.Elementwise) or maker in (ops.SLICE, ops.BROADCAST, ops.TRANSPOSE, OVERLAY)
 
 
 def _reads_other_elements(write: Op) -> bool:
@@ -75,9 +73,7 @@ class _Overlayer(Copier):
             return
         under, part = self.all(op.operands[:2])
         lay = functools.partial(overlay, part=part, corner=corner)
-        # Adding -0.0 changes nothing, not even the sign of a zero.
-        nothing = complex(-0.0, -0.0) if part.dtype.kind == "c" else -0.0
-        is_update = op.definition is ops.UPDATE
+        nothing, is_update = ops.neutral_of(ops.ADD, part.dtype), op.definition is ops.UPDATE
         self.new[op.result] = lay(under) if is_update else build.add(under, lay(build.full(under.type, nothing)))
 
     def _saves_a_pass(self, write: Op) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from zymase.ir import ops
 from zymase.ir.core import DType, OpDef, Type
 from zymase.llvm import arena, pool, threads
-from zymase.llvm.writer import Int, Reg, Writer, i64
+from zymase.llvm.writer import TRUE, Int, Reg, Writer, i64
 from zymase.native import scalars
 from zymase.native.code.memory import Memory
 
@@ -67,8 +67,7 @@ class Cut(NamedTuple):
         enough = writer.binary("udiv", i64(writer.add(self.work, self._least_work - 1)), self.work)
         fitting = writer.binary("sdiv", i64(length), writer.intrinsic("smax", enough, i64(self.grain)))
         count = writer.intrinsic("smin", fitting, i64(self._most_tasks))
-        ctlz = writer.module.declare("llvm.ctlz.i64", "i64", ["i64", "i1"])
-        zeros = writer.call("i64", ctlz, writer.intrinsic("smax", count, i64(1)), Reg("i1", "true"))
+        zeros = writer.intrinsic("ctlz", writer.intrinsic("smax", count, i64(1)), TRUE)
         return writer.binary("lshr", i64(-(2**63)), zeros)
 
     @contextmanager
@@ -91,13 +90,8 @@ class Partials:
     """A total of its own for each of `count` tasks."""
 
     def __init__(self, memory: Memory, type: Type, combine: OpDef, count: Int) -> None:
-        self.memory, self.writer, self.dtype, self.combine, self.count = (
-            memory,
-            memory.writer,
-            type.dtype,
-            combine,
-            count,
-        )
+        self.memory, self.writer = memory, memory.writer
+        self.dtype, self.combine, self.count = type.dtype, combine, count
         self.size = self.writer.mul(*memory.extents(type.shape))
         self._block = memory.acquire(type.dtype, [count, *memory.extents(type.shape)])
 
@@ -126,9 +120,8 @@ class Partials:
 
 
 def nothing(combine: OpDef, dtype: DType) -> Reg:
-    """Return what a partial total starts from. Adding -0.0 changes nothing, not even the sign of a zero."""
-    start = ops.identity_of(combine, dtype)
-    return scalars.literal(-start if combine is ops.ADD and dtype.kind in "fc" else start, dtype)
+    """Return what a partial total starts from."""
+    return scalars.literal(ops.neutral_of(combine, dtype), dtype)
 
 
 def estimate(writer: Writer, terms: Iterable[tuple[float, Sequence[Int]]]) -> Reg:

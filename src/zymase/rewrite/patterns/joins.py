@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from zymase.ir import build, ops, stacks
-from zymase.ir.core import Op, Value
+from zymase.ir.core import Op, Value, sizes
 from zymase.ir.ops import Padding, Span
 from zymase.rewrite import geometry
-from zymase.rewrite.geometry import is_solid, padded, sizes
+from zymase.rewrite.geometry import is_solid, padded
 from zymase.rewrite.matcher import Replacement, is_only_use, pattern, source
 
 MOST_SPLIT_PARTS = 8

@@ -4,10 +4,10 @@ import math
 
 from zymase.ir import build, ops
 from zymase.ir.build import number_of
-from zymase.ir.core import Op, Value
+from zymase.ir.core import Op, Value, sizes
 from zymase.ir.ops import Padding, Window
 from zymase.rewrite import geometry
-from zymase.rewrite.geometry import Padded, as_padded, padded, sizes
+from zymase.rewrite.geometry import Padded, as_padded, padded
 from zymase.rewrite.matcher import ELEMENTWISE, Replacement, is_only_use, pattern, source
 
 

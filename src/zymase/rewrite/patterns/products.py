@@ -11,10 +11,10 @@ import numpy as np
 
 from zymase.ir import build, ops, stacks
 from zymase.ir.builder import current
-from zymase.ir.core import Constant, Op, Value
+from zymase.ir.core import Constant, Op, Value, sizes
 from zymase.ir.ops import Axes, Padding, Span
 from zymase.rewrite import geometry
-from zymase.rewrite.geometry import Padded, is_solid, padded, sizes
+from zymase.rewrite.geometry import Padded, is_solid, padded
 from zymase.rewrite.matcher import Replacement, is_only_use, pattern, source
 from zymase.rewrite.patterns import joins
 from zymase.rewrite.patterns.reductions import sums_wider

@@ -4,9 +4,9 @@ import functools
 import math
 
 from zymase.ir import build, ops
-from zymase.ir.core import INDEX, Op, Value, constant
+from zymase.ir.core import INDEX, Op, Value, constant, sizes
 from zymase.rewrite import geometry
-from zymase.rewrite.geometry import as_padded, is_solid, sizes
+from zymase.rewrite.geometry import as_padded, is_solid
 from zymase.rewrite.matcher import Replacement, is_only_use, pattern
 from zymase.rewrite.patterns.joins import MOST_SPLIT_PARTS
 

@@ -4,9 +4,9 @@ import functools
 import math
 
 from zymase.ir import build, ops
-from zymase.ir.core import Op
+from zymase.ir.core import Op, sizes
 from zymase.rewrite import geometry
-from zymase.rewrite.geometry import is_solid, long_axes, reshape, sizes, unreshaped, without_units
+from zymase.rewrite.geometry import is_solid, long_axes, reshape, unreshaped, without_units
 from zymase.rewrite.matcher import Replacement, pattern
 from zymase.rewrite.patterns.constants import folded
 

@@ -2,10 +2,10 @@
 
 from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import Op, Value, unique
+from zymase.ir.core import Op, Value, unique, sizes
 from zymase.ir.ops import Span, Window
 from zymase.rewrite import geometry
-from zymase.rewrite.geometry import is_solid, kept_axes, sizes
+from zymase.rewrite.geometry import is_solid, kept_axes
 from zymase.rewrite.matcher import ELEMENTWISE, Replacement, is_only_use, pattern
 from zymase.rewrite.patterns.constants import evaluated
 

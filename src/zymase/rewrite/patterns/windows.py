@@ -36,7 +36,7 @@ def slice_of_broadcast(op: Op) -> Replacement:
     if spread is None:
         return None
     window, axes = ops.window_of(op), spread.attrs["axes"]
-    kept = [axis for axis, span in enumerate(window) if span.step]
+    kept = kept_axes(window)
     part = build.read(spread.operands[0], tuple(window[axis] for axis in axes))
     return build.broadcast(part, op.result.shape, [kept.index(axis) for axis in axes if axis in kept])
 
