@@ -5,6 +5,7 @@ import zymase as zy
 from tests.ir_support import native_ir
 from tests.support import assert_like_numpy
 from zymase.ir import ops
+from zymase.native.kinds import visits_to_python
 
 LENGTH = 70_001
 
@@ -23,5 +24,6 @@ def test_the_first_best_element_of_a_long_vector_is_found_in_one_pass(dtype):
     calls = [marked([k, -1], sign) for k in ends for sign in (1, -1)]
     calls += [marked([5, k], [9, np.nan]) for k in ends if dtype is np.float32]
     assert_like_numpy(search, *calls, backends=["native"])
-    compared = (op.result for op in native_ir(zy.jit(search), *calls[0]).walk() if op.definition is ops.EQ)
-    assert max(x.type.static_size for x in compared) < LENGTH
+    lowered = native_ir(zy.jit(search), *calls[0])
+    assert max(op.result.type.static_size for op in lowered.walk() if op.definition is ops.EQ) < LENGTH
+    assert not visits_to_python(lowered)
