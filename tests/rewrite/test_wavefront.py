@@ -139,3 +139,17 @@ def test_a_random_recurrence_keeps_its_order(seed, monkeypatch):
     tables = [(999 * wave(*shape, phase=k)).astype(np.int32) for k, shape in enumerate([(21, 32)] * 3 + [(32,)])]
     program = load(random_recurrence(seed)).program
     assert_like_numpy(program, *[(*tables, n) for n in (40, 11, 0)], backends=["native"])
+
+
+def test_a_sum_of_half_floats_keeps_its_order():
+    def sweep(u):
+        total = np.float16(0)
+        for i in range(1, len(u)):
+            for j in range(1, len(u)):
+                u[i, j] = max(u[i - 1, j], u[i, j - 1], u[i, j]) / 2
+                total += np.float16(u[i, j])
+        return total
+
+    u = np.ones((40, 40))
+    u[1, -1] = 4096  # From here on, the sum is too large to grow.
+    assert_like_numpy(sweep, (u,), backends=["interpreter"])

@@ -80,6 +80,10 @@ class Trips:
         is_narrow = arg.kind == "f" and arg.dtype.itemsize < 4
         return (fold, family) if isinstance(fold, ops.Elementwise) and not is_narrow else None
 
+    def is_a_sum(self, slot: int) -> bool:
+        found = self.total(slot)
+        return found is not None and found[0] is ops.ADD
+
     # Arrays in which each trip has its own part
 
     def written_apart(self, slot: int, *, additions_commute: bool) -> set[Value] | None:

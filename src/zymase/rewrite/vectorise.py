@@ -70,7 +70,7 @@ class _Independent(Trips):
         self.shared: set[Value] = set()
         for slot, arg in enumerate(self.body.args[1:]):
             if not arg.shape:
-                if not (total := self.total(slot)) or total[0] is not ops.ADD:
+                if not self.is_a_sum(slot):
                     raise NotInLanes
             elif only_updates(loop, slot) and (family := self.written_apart(slot, additions_commute=True)):
                 self.shared |= family

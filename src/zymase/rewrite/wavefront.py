@@ -1,7 +1,7 @@
 """Runs a recurrence over a grid by diagonals, whose cells are independent, so that it can be vectorised.
 
 The matrices are stored skewed meanwhile, with one diagonal in each row. Every cell is computed from the same
-values as before, so the results keep their bits.
+values as before, so it keeps its bits. Only a running sum takes its terms in another order.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from zymase.ir.core import Block, Effect, Extent, Op, Type, Value, as_value
 from zymase.ir.ops import Span
 from zymase.ir.ranges import Ranges
 from zymase.ir.remarks import Topic, remark
-from zymase.ir.trips import WINDOWED
+from zymase.ir.trips import WINDOWED, Trips
 
 _SHORTEST_SIDE = 32
 _STEEPEST = 2
@@ -88,7 +88,7 @@ class _Grid:
         distances, carried = set[tuple[int, int]](), set[Value]()
         for slot, arg in enumerate(self.body.args[1:]):
             if not arg.shape:
-                if not self._is_a_sum(slot):
+                if not Trips(self.columns).is_a_sum(slot):
                     return False
                 continue
             family = set(versions(self.body.results[slot], self.body))
@@ -109,13 +109,6 @@ class _Grid:
                 self._add(matrix, reads)
         self.slope = max([1, *(-across // down + 1 for down, across in distances if down)])
         return any(down for down, _ in distances) and any(across and not down for down, across in distances)
-
-    def _is_a_sum(self, slot: int) -> bool:
-        """Tell whether each trip adds one term to a carried scalar, which it does not use otherwise."""
-        arg, result = self.body.args[1 + slot], self.body.results[slot]
-        uses = [*self.body.results, *(x for op in self.body.ops for x in op.operands)]
-        step = result.made_by(ops.ADD)
-        return bool(step and arg in step.operands) and uses.count(arg) == uses.count(result) == 1
 
     def _add(self, matrix: Value, accesses: Sequence[Op]) -> bool:
         cells = {op: cell for op in accesses if (cell := self._cell(op))}
