@@ -37,6 +37,14 @@ def test_a_nearly_singular_matrix_gets_lapacks_own_answer():
     np.testing.assert_array_equal(zy.jit(np.linalg.inv, backend="native")(a), np.linalg.inv(a))
 
 
+def test_a_determinant_that_is_lost_in_rounding_is_lapacks_own():
+    def determinants(a):
+        return np.linalg.det(a), *np.linalg.slogdet(a)
+
+    a = np.arange(1.0, 10).reshape(3, 3)
+    assert zy.jit(determinants, backend="native")(a) == determinants(a)
+
+
 def in_a_loop(function):
     def twice(a, *rest):
         for k in range(2):

@@ -48,8 +48,11 @@ def _is_regular(pivots: Value, status: Value) -> Value:
     return build.both(build.eq(build.read(status, (ops.Span(0),)), 0), build.lt(build.mul(most, _LEAST_PIVOT), least))
 
 
-def _unless_faulty(is_regular: Value, results: Sequence[Value], definition: OpDef, *operands: Value) -> Sequence[Value]:
-    return build.branch(is_regular, lambda: results, lambda: stacks.emit(definition, *operands))
+def or_by_numpy(
+    is_sound: Value, results: Callable[[], Sequence[Value]], definition: OpDef, *operands: Value, **attrs: object
+) -> Sequence[Value]:
+    """Emit some results, and in case they are not sound, the op that they stand for."""
+    return build.branch(is_sound, results, lambda: stacks.emit(definition, *operands, **attrs))
 
 
 def _eliminate(a: Value) -> tuple[Value, Value, Value]:
@@ -65,12 +68,12 @@ def _solve(a: Value, b: Value) -> Sequence[Value]:
     def substitute() -> list[Value]:
         return [_by_rows(_call("dgetrs", "N", n, count, factors, n, swaps, _by_columns(b), n, _integers(1))[2], b)]
 
-    return build.branch(is_regular, substitute, lambda: stacks.emit(ops.SOLVE, a, b))
+    return or_by_numpy(is_regular, substitute, ops.SOLVE, a, b)
 
 
 def _lu(a: Value) -> Sequence[Value]:
     factors, swaps, is_regular = _eliminate(a)
-    return _unless_faulty(is_regular, [_by_rows(factors, a), build.sub(build.convert(swaps, INDEX), 1)], ops.LU, a)
+    return or_by_numpy(is_regular, lambda: [_by_rows(factors, a), build.sub(build.convert(swaps, INDEX), 1)], ops.LU, a)
 
 
 def _sign_and_size(a: Value) -> tuple[Value, Value, Value]:
@@ -84,12 +87,12 @@ def _sign_and_size(a: Value) -> tuple[Value, Value, Value]:
 
 def _log_determinant(a: Value) -> Sequence[Value]:
     sign, size, is_regular = _sign_and_size(a)
-    return _unless_faulty(is_regular, [build.convert(x, a.dtype) for x in (sign, size)], ops.SLOGDET, a)
+    return or_by_numpy(is_regular, lambda: [build.convert(x, a.dtype) for x in (sign, size)], ops.SLOGDET, a)
 
 
 def _determinant(a: Value) -> Sequence[Value]:
     sign, size, is_regular = _sign_and_size(a)
-    return _unless_faulty(is_regular, [build.convert(build.mul(sign, build.exp(size)), a.dtype)], ops.DET, a)
+    return or_by_numpy(is_regular, lambda: [build.convert(build.mul(sign, build.exp(size)), a.dtype)], ops.DET, a)
 
 
 def _cholesky(definition: OpDef) -> Callable[[Value], Sequence[Value]]:
@@ -97,7 +100,7 @@ def _cholesky(definition: OpDef) -> Callable[[Value], Sequence[Value]]:
         factor, status = _call("dpotrf", "L", a.shape[0], _by_columns(a), a.shape[0], _integers(1))
         lower = stacks.triangle(_by_rows(factor, a), lower=True)
         roots = stacks.diagonal(factor)
-        return _unless_faulty(_is_regular(build.mul(roots, roots), status), [lower], definition, a)
+        return or_by_numpy(_is_regular(build.mul(roots, roots), status), lambda: [lower], definition, a)
 
     return factorise
 

@@ -1,7 +1,7 @@
 """Spells out the factorisations of small real matrices in scalar ops, as a call of LAPACK would cost far more.
 
 Elimination pivots as LAPACK does. A matrix that is singular to within rounding is left to LAPACK after all,
-so that an error is raised exactly when NumPy raises one.
+so that it counts as singular wherever it does for NumPy.
 """
 
 from __future__ import annotations
@@ -100,12 +100,14 @@ class _Elimination:
         self.swaps: dict[tuple[int, int], Value] = {}
         self.factors: dict[tuple[int, int], Value] = {}
         columns = [list(column) for column in zip(*a, strict=True)]
+        scales = [functools.reduce(build.maximum, map(absolute, column)) for column in columns]
         for k, column in enumerate(columns):
             self._choose_step(k, column)
             for later in columns[k + 1 :]:
                 self._step(k, later)
         self.upper = [list(row) for row in zip(*columns, strict=True)]
         self.pivots = [column[k] for k, column in enumerate(columns)]
+        self.is_regular = _stand_out(list(map(absolute, self.pivots)), scales)
 
     def _choose_step(self, k: int, column: Vector) -> None:
         for i in range(k + 1, len(column)):
@@ -135,22 +137,18 @@ class _Elimination:
         return x
 
 
-def _unless_singular(
-    pivots: Vector, scales: Vector, inline: Callable[[], list[Value]], definition: OpDef, *operands: Value
-) -> Sequence[Value]:
-    regular = functools.reduce(both, map(lt, (mul(scale, _LEAST_PIVOT) for scale in scales), pivots))
-    return build.branch(regular, inline, lambda: [build.emit(definition, *operands)])
+def _stand_out(pivots: Vector, scales: Vector) -> Value:
+    return functools.reduce(both, map(lt, (mul(scale, _LEAST_PIVOT) for scale in scales), pivots))
 
 
 def _solve(a: Value, b: Value) -> Sequence[Value]:
     rows = _elements(a)
     steps = _Elimination(rows)
-    scales = [functools.reduce(build.maximum, map(absolute, column)) for column in zip(*rows, strict=True)]
 
     def inline() -> list[Value]:
         return _by_column(b, len(rows), lambda x: _substitute(steps.upper, steps.apply(x), lower=False))
 
-    return _unless_singular(list(map(absolute, steps.pivots)), scales, inline, ops.SOLVE, a, b)
+    return lapack.or_by_numpy(steps.is_regular, inline, ops.SOLVE, a, b)
 
 
 def _triangular_solve(a: Value, b: Value, *, lower: bool, adjoint: bool) -> Sequence[Value]:
@@ -173,7 +171,8 @@ def _cholesky(a: Value) -> Sequence[Value]:
             result = _with_column(result, j, [row[j] for row in factor[j:]], j)
         return [result]
 
-    return _unless_singular(pivots, [absolute(row[k]) for k, row in enumerate(rows)], inline, ops.CHOLESKY, a)
+    is_regular = _stand_out(pivots, [absolute(row[k]) for k, row in enumerate(rows)])
+    return lapack.or_by_numpy(is_regular, inline, ops.CHOLESKY, a)
 
 
 def _determinant(a: Value) -> Sequence[Value]:
@@ -182,22 +181,16 @@ def _determinant(a: Value) -> Sequence[Value]:
     singular = functools.reduce(build.either, (build.eq(pivot, 0) for pivot in steps.pivots))
     # LAPACK's logarithms can hold a product that overflows or underflows on the way.
     in_range = both(lt(1e-290, absolute(product)), lt(absolute(product), np.inf))
-    return build.branch(
-        build.either(singular, in_range),
-        lambda: [build.convert(select(singular, 0, product), a.dtype)],
-        lambda: [build.emit(ops.DET, a)],
-    )
+    is_sound = build.either(singular, both(steps.is_regular, in_range))
+    return lapack.or_by_numpy(is_sound, lambda: [build.convert(select(singular, 0, product), a.dtype)], ops.DET, a)
 
 
 def _log_determinant(a: Value) -> Sequence[Value]:
     steps = _Elimination(_elements(a))
     sign = steps.signed(functools.reduce(mul, (build.apply(ops.COPYSIGN, 1, pivot) for pivot in steps.pivots)))
     size = functools.reduce(build.add, (build.log(absolute(pivot)) for pivot in steps.pivots))
-    return build.branch(
-        lt(absolute(size), np.inf),
-        lambda: [build.convert(x, a.dtype) for x in (sign, size)],
-        lambda: stacks.emit(ops.SLOGDET, a),
-    )
+    is_sound = both(steps.is_regular, lt(size, np.inf))
+    return lapack.or_by_numpy(is_sound, lambda: [build.convert(x, a.dtype) for x in (sign, size)], ops.SLOGDET, a)
 
 
 _RULES: dict[OpDef, Rule] = {

@@ -11,7 +11,7 @@ from zymase.ir import build, ops, stacks
 from zymase.ir.core import Extent, Op, OpDef, Value, constant, is_small_type
 from zymase.llvm import ufuncs
 from zymase.native.kinds import goes_to_numpy
-from zymase.native.lower import complexes
+from zymase.native.lower import complexes, lapack
 from zymase.native.own_ops import UFUNC
 
 # Beyond these sizes a visit costs nothing beside the work, and Python must be there to report a lack of memory.
@@ -90,4 +90,4 @@ def _factorisation(name: str, op: Op, operands: Sequence[Value]) -> Sequence[Val
     results = [complexes.convert(found[k], like.dtype) for k, like in zip(order, op.results, strict=True)]
     first = build.real(results[0])
     is_sound = build.reduce(ops.AND, build.eq(first, first))
-    return build.branch(is_sound, lambda: results, lambda: stacks.emit(op.definition, *operands, **op.attrs))
+    return lapack.or_by_numpy(is_sound, lambda: results, op.definition, *operands, **op.attrs)
