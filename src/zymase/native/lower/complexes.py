@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from zymase.ir import build, ops
@@ -24,10 +25,13 @@ def _quotient(a: Value, b: Value) -> Value:
     wide = build.le(build.absolute(imag(b)), build.absolute(real(b)))
     large, small = select(wide, real(b), imag(b)), select(wide, imag(b), real(b))
     x, y = select(wide, real(a), imag(a)), select(wide, imag(a), real(a))
-    ratio = select(build.eq(large, 0), 0, div(small, large))
-    inverse = div(1, select(build.eq(large, 0), 0, add(large, mul(small, ratio))))
-    cross = sub(y, mul(x, ratio))
-    return _join(mul(add(x, mul(y, ratio)), inverse), mul(select(wide, cross, build.neg(cross)), inverse))
+    is_zero, ratio = build.both(wide, build.eq(large, 0)), div(small, large)
+
+    def scaled(part: Value) -> Value:
+        return select(is_zero, 0, mul(part, ratio))
+
+    inverse, cross = div(1, add(large, scaled(small))), sub(y, scaled(x))
+    return _join(mul(add(x, scaled(y)), inverse), mul(select(wide, cross, build.neg(cross)), inverse))
 
 
 def _equal(a: Value, b: Value) -> Value:
@@ -41,9 +45,12 @@ def convert(x: Value, dtype: DType) -> Value:
 
 
 def _exp(z: Value) -> Value:
-    size, angle = build.exp(real(z)), imag(z)
+    """An infinite real part decides the size even where the angle is lost, so `exp(-z * inf)` can be zero."""
+    size = build.exp(real(z))
+    is_lost = build.both(build.eq(build.absolute(real(z)), math.inf), build.ne(sub(imag(z), imag(z)), 0))
+    angle = select(build.both(is_lost, build.eq(size, 0)), 0, imag(z))
     height = select(build.eq(angle, 0), angle, mul(size, build.apply(ops.SIN, angle)))
-    return _join(mul(size, build.apply(ops.COS, angle)), height)
+    return _join(select(is_lost, size, mul(size, build.apply(ops.COS, angle))), height)
 
 
 RULES: dict[OpDef, Callable[..., Value]] = {
