@@ -37,6 +37,7 @@ LOWERED = [
     {(overlays, "_LEAST_SIZE"): 2, (overlays, "_LEAST_COVERAGE"): 0.05},
     {(products, "_LEAST_BLAS_WORK"): 1, (products, "_LEAST_BLAS_MATRIX"): 1, (products, "_SHORT"): 1},
     {(kernels, "_LARGEST_WALKED_BY_COLUMNS"): 0, (kernels, "_LEAST_OUTLINED"): 1},
+    {(kernels, "_LONGEST_NARROW_SUM"): 2, (kernels, "_LONGEST_NARROW_SUM_IN_MEMORY"): 2},
     {(access, "_LEAST_WIDE"): 1, (access, "MOST_LINES_KEPT"): 4, (nests, "_STRIP"): 6},
 ]
 

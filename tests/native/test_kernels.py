@@ -116,3 +116,11 @@ def test_a_large_transpose_runs_in_strips():
 def test_dividing_by_a_power_of_two_rounds_down():
     x = np.array([-128, -9, -8, -1, 0, 7, 8, 127], np.int8)
     assert_like_numpy(lambda x: (x // 8, x % 8, x[1] // 2, x[1] % 2, x // 1, x % -128), (x,), backends=["native"])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_long_columns_of_singles_sum_as_accurately_as_numpys_pairs(dtype):
+    x = np.full((100_000, 80), 0.1, dtype)
+    sums = zy.jit(lambda x: (x.T.copy().sum(axis=1), x.sum()), backend="native")(x)
+    np.testing.assert_allclose(sums[0], np.full(80, 10_000, dtype), rtol=1e-6, strict=True)
+    np.testing.assert_allclose(sums[1], 800_000, rtol=1e-6)

@@ -238,7 +238,7 @@ def apply(writer: Writer, definition: OpDef, dtype: DType, *operands: Reg) -> Re
 
 def running_dtype(combine: OpDef, dtype: DType) -> DType:
     """Summed as doubles, singles are at least as accurate as with NumPy's pairwise sum."""
-    return np.dtype(np.float64) if dtype == np.float32 and combine is ops.ADD else dtype
+    return np.result_type(dtype, float) if dtype in (np.float32, np.complex64) and combine is ops.ADD else dtype
 
 
 def fold(writer: Writer, combine: OpDef, dtype: DType, total: Reg, term: Reg) -> Reg:

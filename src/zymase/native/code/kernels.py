@@ -6,12 +6,12 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from zymase.errors import Position
 from zymase.ir import build, ops
 from zymase.ir.core import DType, Op, OpDef, Shape, Value
-from zymase.llvm import simd
+from zymase.llvm import arena, simd
 from zymase.llvm.writer import Int, Reg, Writer
 from zymase.native import scalars
 from zymase.native.code.elements import Elements, Index, Place
@@ -26,6 +26,7 @@ _LEAST_OUTLINED = 256
 _MOST_ACCUMULATORS = 4
 _MOST_WORK_UNROLLED = 12
 _LONGEST_NARROW_SUM = 32
+_LONGEST_NARROW_SUM_IN_MEMORY = 1024  # Wider totals cost more there than in registers.
 _LARGEST_WALKED_BY_COLUMNS = 1 << 20  # In bytes.
 
 
@@ -53,7 +54,11 @@ def _merged(loops: list[Loop], survey: access.Survey, strides: dict[int, Int], l
 
 
 def _resized(writer: Writer, x: Reg, source: DType, target: DType) -> Reg:
-    return x if source == target else scalars.convert(writer, x, source, target)
+    if source == target:
+        return x
+    parts = writer.parts(x) if x.is_pair else [x]
+    resized = [scalars.convert(writer, part, ops.real_dtype(source), ops.real_dtype(target)) for part in parts]
+    return writer.pair(*resized) if x.is_pair else resized[0]
 
 
 class Kernels:
@@ -94,31 +99,55 @@ class Kernels:
         Nest(elements, write_one).write(loops, {})
 
     def reduce(self, target: View, op: Op) -> None:
-        """Store the result of a reduction into contiguous memory."""
-        survey = access.Survey(None, op.operands[0], self.memory.lazy)
-        loops = self._loops(survey, op.operands[0].shape, target, op.attrs["axes"])
-        with shared_nest(self.elements, self.position, survey, loops, target, op) as (own_loops, own_target):
-            self._reduce(own_target, op, survey, own_loops)
+        """Store the result of a reduction into contiguous memory.
 
-    def _reduce(self, target: View, op: Op, survey: access.Survey, loops: list[Loop]) -> None:
-        """Fold in registers, unless that would walk down the columns of an array too large for the cache."""
-        x, axes, combine = op.operands[0], op.attrs["axes"], op.attrs["combine"]
-        kept, run = ([loop for loop in loops if loop.independent == side] for side in (True, False))
-        lanes, count = loops[-1].lanes, self._estimate(loops[-1:])
-        if lanes > 1 and survey.work <= _MOST_WORK_UNROLLED:
-            # Several accumulators hide the time that one addition takes.
-            most = _MOST_ACCUMULATORS if isinstance(loops[-1].extent, int) else 2
-            lanes *= min(simd.width_for(count // (1 if loops[-1].independent else 4) // lanes), most)
-        with self._apart(x.shape):
-            if not loops[-1].independent:
-                run[-1] = run[-1]._replace(lanes=min(lanes, simd.width_for(count)) if lanes > 1 else 1)
-            elif (lanes == 1 and count > access.LONGEST_UNROLLED) or (count > lanes and self._is_large(survey, axes)):
-                return self._fold_in_memory(target, op, loops)
+        It folds in registers, unless that would walk down the columns of an array too large for the cache.
+        """
+        x, axes = op.operands[0], op.attrs["axes"]
+        survey = access.Survey(None, x, self.memory.lazy)
+        loops = self._loops(survey, x.shape, target, axes)
+        last, count = self._with_accumulators(loops[-1], survey), self._estimate(loops[-1:])
+        is_scalar = last.lanes == 1 and count > access.LONGEST_UNROLLED
+        in_memory = last.independent and (is_scalar or (count > last.lanes and self._is_large(survey, axes)))
+        terms = math.prod(self._bound(loop) for loop in loops if not loop.independent)
+        is_long = terms > (_LONGEST_NARROW_SUM_IN_MEMORY if in_memory else _LONGEST_NARROW_SUM)
+        running = scalars.running_dtype(op.attrs["combine"], x.dtype) if is_long else x.dtype
+        with (
+            self._totals(target, op.result, running if in_memory else x.dtype) as totals,
+            shared_nest(self.elements, self.position, survey, loops, totals, op) as (own_loops, own_totals),
+            self._apart(x.shape),
+        ):
+            if in_memory:
+                self._fold_in_memory(own_totals, op, own_loops)
             else:
-                kept[-1] = kept[-1]._replace(lanes=lanes)
-            is_long = math.prod(self._bound(loop) for loop in run) > _LONGEST_NARROW_SUM
-            running = scalars.running_dtype(combine, x.dtype) if is_long else x.dtype
-            Nest(self.elements, functools.partial(self._fold_in_registers, target, op, run, running)).write(kept, {})
+                own_loops = [*own_loops[:-1], own_loops[-1]._replace(lanes=last.lanes)]
+                kept, run = ([loop for loop in own_loops if loop.independent == side] for side in (True, False))
+                fold = functools.partial(self._fold_in_registers, own_totals, op, run, running)
+                Nest(self.elements, fold).write(kept, {})
+
+    def _with_accumulators(self, loop: Loop, survey: access.Survey) -> Loop:
+        """Give the innermost loop of a reduction lanes for several registers, which hide the time of one addition."""
+        lanes, count = loop.lanes, self._estimate([loop])
+        if lanes > 1 and survey.work <= _MOST_WORK_UNROLLED:
+            most = _MOST_ACCUMULATORS if isinstance(loop.extent, int) else 2
+            lanes *= min(simd.width_for(count // (1 if loop.independent else 4) // lanes), most)
+        return loop._replace(lanes=lanes if loop.independent else min(lanes, simd.width_for(count)))
+
+    @contextlib.contextmanager
+    def _totals(self, target: View, result: Value, dtype: DType) -> Iterator[View]:
+        """Give memory for the totals of a reduction. If their `dtype` is not the target's, round them into it after."""
+        if dtype == target.dtype:
+            yield target
+            return
+        memory, elements, wide = self.memory, self.elements, self.memory.alike(result, dtype)
+        buffer = memory.buffers[wide] = memory.allocate(wide)
+        yield memory.view(wide)
+
+        def round_one(at: Index) -> None:
+            elements.put(target, at, _resized(self.writer, elements.get(wide, at), dtype, target.dtype))
+
+        self._map(target, None, wide, round_one)
+        arena.release(self.writer, buffer.block)
 
     def _fold_in_registers(self, target: View, op: Op, run: Sequence[Loop], running: DType, around: Places) -> None:
         writer, elements, x, combine = self.writer, self.elements, op.operands[0], op.attrs["combine"]
@@ -142,10 +171,11 @@ class Kernels:
     def _fold_in_memory(self, target: View, op: Op, loops: Sequence[Loop]) -> None:
         elements, x, combine = self.elements, op.operands[0], op.attrs["combine"]
         kept = ops.other_axes(x.rank, op.attrs["axes"])
-        start = scalars.literal(ops.identity_of(combine, x.dtype), x.dtype)
+        start = scalars.literal(ops.identity_of(combine, target.dtype), target.dtype)
 
         def add_term(places: Places) -> None:
-            elements.put(target, _index(places, kept), elements.get(x, _index(places, range(x.rank))), combine)
+            term = _resized(self.writer, elements.get(x, _index(places, range(x.rank))), x.dtype, target.dtype)
+            elements.put(target, _index(places, kept), term, combine)
 
         everywhere = [loop._replace(cuts=()) for loop in loops if loop.independent]
         Nest(elements, lambda places: elements.put(target, _index(places, kept), start)).write(everywhere, {})

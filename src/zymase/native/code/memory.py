@@ -77,9 +77,9 @@ class Memory:
         block = self.acquire(value.dtype, self.extents(value.shape))
         return Buffer(block, block)
 
-    def alike(self, value: Value) -> Value:
-        """Make a stand-in with the type and the layout of an array, for a buffer that is on its way there."""
-        other = Value(value.type)
+    def alike(self, value: Value, dtype: DType | None = None) -> Value:
+        """Make a stand-in with the shape and the layout of an array, for a buffer that is on its way there."""
+        other = Value(Type(value.dtype if dtype is None else dtype, value.shape))
         if value in self.layouts:
             self.layouts[other] = self.layouts[value]
         return other

@@ -17,6 +17,7 @@ from zymase.ir.core import Block, Effect, Op, Type, Value, as_value
 from zymase.ir.ops import Span
 from zymase.native import scalars
 from zymase.native.kinds import goes_to_numpy
+from zymase.native.lower import complexes
 from zymase.native.own_ops import unset
 from zymase.native.plan.fusion import lazy_values
 
@@ -192,14 +193,15 @@ class _Tiler(Copier):
                 current().position = op.position
                 tiles[op.result] = self._tile_of(op, axis, span, tiles)
             return [
-                build.apply(op.attrs["combine"], whole, build.convert(tiles[op.result], whole.dtype))
+                build.apply(op.attrs["combine"], whole, complexes.convert(tiles[op.result], whole.dtype))
                 if (kept := _result_axis(op, group.axes[op])) is None
                 else build.update(whole, tiles[op.result], build.along(whole.shape, kept, span))
                 for op, whole in zip(outputs, so_far, strict=True)
             ]
 
         results = build.in_chunks(rows, max(rows * _TILE_BYTES // stored, 1), list(map(start, outputs)), step)
-        self.new.update((op.result, build.convert(x, op.result.dtype)) for op, x in zip(outputs, results, strict=True))
+        for op, result in zip(outputs, results, strict=True):
+            self.new[op.result] = complexes.convert(result, op.result.dtype)
 
     def _tile_of(self, op: Op, axis: int, span: Span, tiles: dict[Value, Value]) -> Value:
         def part(x: Value, along: int | None) -> Value:

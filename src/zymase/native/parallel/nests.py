@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from zymase.errors import Position
-from zymase.ir.core import Op
+from zymase.ir.core import Op, Type
 from zymase.ir.remarks import Topic, remark
 from zymase.native.code.elements import Elements
 from zymase.native.code.memory import View
@@ -56,7 +56,7 @@ def shared_nest(
     length = memory.index(chosen.extent)
     count, partials = cut.count_tasks(writer, length), None
     if reduction and not chosen.independent:
-        partials = Partials(memory, reduction.result.type, reduction.attrs["combine"], count)
+        partials = Partials(memory, Type(target.dtype, reduction.result.shape), reduction.attrs["combine"], count)
     with cut.run(writer, length, count) as part:
         own = [loop._replace(part=(part.first, part.end)) if loop is chosen else loop for loop in loops]
         yield own, target._replace(pointer=partials.of(part.task)) if partials else target

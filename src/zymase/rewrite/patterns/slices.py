@@ -2,7 +2,7 @@
 
 from zymase.ir import build, ops
 from zymase.ir.builder import current
-from zymase.ir.core import Op, Value, unique, sizes
+from zymase.ir.core import Op, Value, sizes, unique
 from zymase.ir.ops import Span, Window
 from zymase.rewrite import geometry
 from zymase.rewrite.geometry import is_solid, kept_axes
