@@ -42,6 +42,25 @@ double shuffles_pointers(double x) {
   for (char *p = (char*)all, t; p < (char*)(all + (int)x); p++) t = *p, *p = p[8], p[8] = t;
   return *all[0];
 }
+double scrambles_in_memory(double x) {
+  volatile double a[4] = {x, x, x, x};
+  ((volatile long*)a)[(int)x] *= 3;
+  return a[(int)(2 * x) - 2];
+}
+static double behind(double address, int depth) {
+  return depth ? behind(address, depth - 1) * behind(address, 0) : *(double*)(long)address;
+}
+double converts_a_pointer(double x) { return behind((long)&x, x); }
+double boxes_a_pointer(double x) {
+  volatile union { double number; long bits; } box = {.bits = (long)&x | 0x7ffcL << 48};
+  union { double number; long bits; } open = {box.number};
+  return *(double*)(open.bits & (1L << 48) - 1);
+}
+double copies_a_pointer_as_a_double(double x) {
+  volatile union { double number, *link; } a[2] = {{x}, {.link = &x}};
+  a[0].number = a[(int)x].number;
+  return *a[0].link;
+}
 double through_text(double x) { char text[32]; snprintf(text, 32, "%.17g", x); return atof(text); }
 double clashes(const double* x, long n) {
   double a[4] = {x[0], x[1]};
@@ -112,6 +131,10 @@ def test_failure_in_a_derivative_leaves_it_usable(lib, backend):
         ("with_assembly", r"(?s)in with_assembly: inline assembly.*line 8\b"),
         ("scrambles", r"(?s)bits of another.*line 10\b"),
         ("shuffles_pointers", "pointers may be copied here in pieces"),
+        ("scrambles_in_memory", "bits of another"),
+        ("boxes_a_pointer", "cannot follow a pointer"),
+        ("converts_a_pointer", "cannot follow a pointer"),
+        ("copies_a_pointer_as_a_double", "a pointer is copied here as a double"),
         ("through_text", "written as text and read again"),
         ("noisy", r"(?s)rand would give other numbers.*line 12\b"),
     ],
@@ -212,6 +235,13 @@ def test_rules_and_inactive_functions_of_another_library(tmp_path):
     flags = ["-DK=2", f"-L{tmp_path}", "-lother"]
     f = zy.foreign_library(source, "c", flags, rules={"cube": ["slope", None]}, inactive=["seen", "frozen"]).f
     assert (f(2.0), zy.grad(f)(2.0), zy.grad(zy.grad(f))(2.0)) == (24, 28, 24)
+
+
+def test_further_sources_in_the_flags_are_differentiated_too(tmp_path):
+    (tmp_path / "cube.c").write_text("double cube(double x) { return K * x * x * x; }")
+    source = 'extern "C" double cube(double), f(double x); double f(double x) { return x + cube(x); }'
+    lib = zy.foreign_library(source, flags=["-std=c++20", "-D", "K=2", str(tmp_path / "cube.c")])
+    assert (zy.grad(lib.f)(2.0), lib.cube(2.0)) == (25, 16)
 
 
 @pytest.mark.parametrize(

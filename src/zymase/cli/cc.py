@@ -6,8 +6,6 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from zymase.errors import ZymaseError
-
 _USAGE = "zymase cc [--rule NAME=PARTIAL,...] [--inactive NAME] [clang's flags] FILE... -o OUTPUT"
 
 
@@ -21,13 +19,8 @@ def add_to(commands: Any) -> None:
 
 
 def _build(options: argparse.Namespace) -> None:
-    from zymase.foreign.ahead import build, is_source
+    from zymase.foreign.ahead import build
     from zymase.foreign.derive.advice import Advice
 
-    files = [Path(word) for word in options.others if is_source(word)]
-    if not files:
-        raise ZymaseError("name a source that ends in .c, .cpp, .cc, .cxx or .ll")
     rules = {name: [x or None for x in rest.split(",")] for name, _, rest in (x.partition("=") for x in options.rule)}
-    build(
-        files, options.output, [word for word in options.others if not is_source(word)], Advice(rules, options.inactive)
-    )
+    build(options.others, options.output, Advice(rules, options.inactive))

@@ -20,7 +20,6 @@ from zymase.foreign.program import optimised
 from zymase.foreign.variables import CONSTRUCTORS
 from zymase.llvm import jit, passes
 
-_LANGUAGES = {".c": "c", ".ll": "llvm"} | dict.fromkeys((".cpp", ".cc", ".cxx"), "c++")
 _VISIBLE = re.compile(
     r"^(?:define (?!internal|private|linkonce|available)[^@]*@"
     r'|@(?=\S+ = (?!internal|private|linkonce|external|available)))"?([^"( ]+)',
@@ -29,15 +28,14 @@ _VISIBLE = re.compile(
 _OF_LIBCXX = re.compile(r"^(?:declare [^@]*@\w*St3__1|@\w*St3__1\w* = external)", re.MULTILINE)
 
 
-def is_source(argument: str) -> bool:
-    return not argument.startswith("-") and Path(argument).suffix in _LANGUAGES
-
-
-def build(files: Sequence[Path], output: Path, flags: Sequence[str], advice: Advice) -> None:
+def build(arguments: Sequence[str], output: Path, advice: Advice) -> None:
     """Write a shared library, an object file or a program, as the suffix of `output` says."""
+    files, flags = sources.files_and_flags(arguments)
+    if not files:
+        raise ZymaseError(f"name a source that ends in one of {', '.join(sources.LANGUAGES)}")
     objects = [flag for flag in flags if flag.endswith((".o", ".a"))]
     own = [flag for flag in flags if flag not in (*objects, "-shared", "-c")]
-    text = passes.linked([sources.to_llvm(file, _LANGUAGES[file.suffix], own) for file in files])
+    text = sources.with_other_files(files[0], sources.LANGUAGES[files[0].suffix], files[1:], own)
     visible = {name for name in _VISIBLE.findall(text) if not name.startswith("enzyme_")}
     module = parse(optimised(text, visible, advice.resolved(text, sources.BUILT_IN_RULES), is_last=True))
     define_helpers(module)

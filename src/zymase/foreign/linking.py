@@ -10,12 +10,14 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from zymase.errors import ZymaseError
-from zymase.foreign import clang, runtime
+from zymase.foreign import clang, runtime, streams
+from zymase.foreign.analysis import externals
 from zymase.foreign.code.builder import Builder
 from zymase.foreign.code.module import Argument, Function, Module, integer_constant, symbol
 from zymase.foreign.code.types import I32, POINTER, VOID
 from zymase.foreign.finish import finished
 from zymase.foreign.prepare.calls import keep_only
+from zymase.foreign.prepare.failures import MISSING_CODE
 from zymase.llvm import jit, maths
 
 _CALL = "zy.call"
@@ -50,12 +52,14 @@ class Linker:
             raise ZymaseError(f"the compiled code cannot be loaded: {error}") from None
 
     def _find(self, name: str) -> int:
+        if name.startswith(externals.STREAM):
+            return streams.library().exported[name]
         found = (getattr(library, name, None) for library in self._libraries)
         address = self.own.get(name) or maths.address_of(name)
         if address := address or next((ctypes.cast(x, ctypes.c_void_p).value for x in found if x), None):
             return address
-        if "St3__1" in name:
-            raise ZymaseError(f"the source needs {name} from libc++'s binary, as streams do; print with printf instead")
+        if externals.is_missing(name):
+            raise ZymaseError(f"{MISSING_CODE} ({name})")
         raise ZymaseError(f"{name} is not defined; add its source, or name its library in the flags, as in '-lname'")
 
 

@@ -9,15 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from zymase.foreign import runtime, sources, variables
+from zymase.foreign import runtime, sources, streams, variables
 from zymase.foreign.code.builder import Builder
-from zymase.foreign.code.module import (
-    Global,
-    Value,
-    integer_constant,
-    symbol,
-    zero,
-)
+from zymase.foreign.code.module import Global, Value, integer_constant, symbol, zero
 from zymase.foreign.code.types import DOUBLE
 from zymase.foreign.derive.advice import Advice
 from zymase.foreign.effects import Effects
@@ -43,7 +37,8 @@ class Unit:
     def __init__(
         self, source: str | Path, lang: str, flags: Sequence[str], advice: Advice, *, keeps_state: bool = True
     ) -> None:
-        text = sources.to_llvm(source, lang, flags)
+        files, flags = sources.files_and_flags(flags)
+        text = streams.redirected(sources.with_other_files(source, lang, files, flags))
         found, self.linker = prototypes(text), Linker(flags)
         self.advice = advice.resolved(text, sources.BUILT_IN_RULES)
         self._text = optimised(text, found, self.advice)

@@ -145,3 +145,15 @@ double variadic_functions(const double* x, long n) {
   if (n > 100) complain("%ld values from %g", n, x[0]);
   return weighted_sum(n / 4, x[0], x + 1, x[2], x + 3) * weighted_sum(1, 2.0, x + 4);
 }
+
+static int logged(const char* format, ...) {
+  va_list rest;
+  va_start(rest, format);
+  int count = vfprintf(stderr, format, rest);
+  return va_end(rest), count;
+}
+
+double results_of_printing(const double* x, long n) {
+  if (fputc('>', stderr) != '>' || fputs("> ", stderr) == EOF || puts("") <= 0) return 0;
+  return x[0] * printf("%ld %.1f", n, x[1]) + x[2] * fprintf(stderr, "%5ld", n) + x[3] * logged("%3ld\n", n);
+}

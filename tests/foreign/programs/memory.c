@@ -253,3 +253,42 @@ double records_with_names_and_counts(const double* x, long n) {
   for (long i = 0; i < 2; i++) b[i].count = b[i].count * 3 / n, snprintf(b[i].name, 16, "%.*f", (int)i, x[i]);
   return b[0].values[b[n % 2].count] * strlen(b[1].name) * strlen(a.name);
 }
+
+typedef struct { int is_link; union { const double* link; double number; }; } operand;
+static double worth(operand a) { return a.is_link ? *a.link : a.number; }
+static operand larger(operand a, operand b, int depth) {
+  if (!depth) return a;
+  operand c = larger(b, a, depth - 1), d = larger(a, b, depth - 1);
+  return worth(c) > worth(d) ? c : depth % 2 ? d : a;
+}
+
+double unions_in_registers(const double* x, long n) {
+  operand all[8];
+  for (long i = 0; i < n; i++) all[i] = i % 3 ? (operand){0, .number = i % 3 == 1 ? sin(x[i]) : 2.5} : (operand){1, {x + i}};
+  return worth(larger(all[1], all[n - 2], n / 3)) * worth(larger(all[n / 4], all[4], n / 3)) * worth(all[n - 1]);
+}
+
+double doubles_stored_as_pointers(const double* x, long n) {
+  void *boxes[8], *box;
+  double sum = 0, v;
+  for (long i = 0; i < n; i++) v = sin(x[i]), memcpy(&box, &v, 8), boxes[i] = box;
+  for (long i = 0; i < n; i++) box = boxes[3 * i % n], memcpy(&v, &box, 8), sum += v * i;
+  return sum;
+}
+
+double flexible_array_member(const double* x, long n) {
+  struct { size_t count, room; double items[]; }* list = calloc(1, sizeof *list);
+  for (long i = 0; i < n; i++) {
+    if (list->count == list->room) list->room = 3 * list->room + 1, list = realloc(list, sizeof *list + 8 * list->room);
+    list->items[list->count] = x[i] * (i ? sin(list->items[list->count / 2]) : 1), list->count++;
+  }
+  double last = list->items[list->count - 1];
+  return free(list), last;
+}
+
+double ring_with_an_index_that_wraps(const double* x, long n) {
+  double ring[256] = {0};
+  unsigned char at = 0;
+  for (long k = 0; k < 12 * n; k++) ring[at] += x[k % n], at += 3;
+  return ring[2] * ring[5];
+}

@@ -8,24 +8,27 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from zymase.foreign.analysis import externals
 from zymase.foreign.analysis.lanes import INTEGER_OPS, SCRAMBLED, Lane, moved, own
 from zymase.foreign.analysis.places import Place, Slots
-from zymase.foreign.analysis.pointers import CONTAINERS, Copies, Memory, Pointers, Targets, data_operands
+from zymase.foreign.analysis.pointers import CONTAINERS, Copies, Memory, Pointers, Targets, data_operands, is_distance
 from zymase.foreign.code.debug import access_type
 from zymase.foreign.code.graphs import postorder
 from zymase.foreign.code.module import Argument, Function, Instruction, Module, Value
-from zymase.foreign.code.types import DOUBLE, FLOAT, Type
+from zymase.foreign.code.types import DOUBLE, FLOAT, I64, POINTER, Type
 
 STOP = "zy.pure.stop"
 """The identity, with a derivative of zero."""
 
 _FLOAT_OPS = frozenset(("fadd", "fsub", "fmul", "fdiv", "frem", "fneg", "fpext", "fptrunc", "call"))
 _FLOAT_NAMES = ("float", "double", "long double")
+_ANY_BYTES = ("", "omnipotent char", *_FLOAT_NAMES)  # With these tags, an integer or a pointer may be a float's bits.
 _NONE: frozenset[Lane] = frozenset()
 
 
 class Activity:
     """`seeds` are the floats in memory that have derivatives on entry. No value in an `inactive` function has one.
 
-    An `untyped` object has a derivative wherever a float is read from it.
+    An `untyped` object has a derivative wherever a float is read from it. If this `trusts_types`, what the source loads
+    as a 64-bit integer is one, even where a float may lie. A run must check those `trusted` loads, and also the
+    `suspects`, which copy a double out of a union with a pointer.
     """
 
     def __init__(
@@ -34,12 +37,15 @@ class Activity:
         seeds: Iterable[tuple[Memory, Place, Type]],
         inactive: Collection[str] = (),
         untyped: Collection[Memory] = (),
+        *,
+        trusts_types: bool = False,
     ) -> None:
         self.pointers, self.module = pointers, pointers.module
         self.floats: dict[Memory, dict[Type, Slots[bool]]] = collections.defaultdict(dict)
         self._lanes: dict[Value | Function, frozenset[Lane]] = {}
         self._inactive, self.untyped, self._copies, self._changes = inactive, untyped, Copies(), 0
         self._punned: set[Memory] = set()  # These may hold the bits of a whole float in a variable of an integer type.
+        self._trusts_types, self.trusted = trusts_types, dict[Instruction, None]()
         for seed in seeds:
             self._mark(*seed)
         work = [(f, x) for f in self.module.definitions() if f.name not in inactive for x in f.instructions()]
@@ -51,13 +57,21 @@ class Activity:
             before = self._changes
             for function, x in work:
                 self._visit(function, x)
-        self.shadowed = self._shadowed()
+        self.shadowed = self._shadowed(())
+        self.suspects = self._doubles_that_may_point([x for _, x in work])
+        if self.trusted or self.suspects:  # A derivative whose results had no shadows would never run its checks.
+            written = (memory for _, x in work for memory in pointers.written_by(x))
+            self.shadowed = self._shadowed(memory for memory in written if memory.is_of_floats)
 
     def lanes(self, value: Value | Function) -> frozenset[Lane]:
         return self._lanes.get(value, _NONE)
 
     def has_shadow(self, value: Value) -> bool:
         return not self.shadowed.isdisjoint(self.pointers.of(value))
+
+    def may_hold_pointers(self, x: Instruction, type: Type) -> bool:
+        """Tell whether a `type` at the address of a load or a store may hold pointers that have shadows."""
+        return not self.shadowed.isdisjoint(self.pointers.held_at(x, x.address, type))
 
     def floats_near(self, x: Instruction, size: int) -> set[tuple[int, Type]]:
         """Return the floats that overlap what a load or a store touches, each with its offset from the start."""
@@ -84,6 +98,12 @@ class Activity:
         # Programs do read the halves of a float through a cast pointer, although C forbids it.
         in_array = any(isinstance(memory.origin, Argument) for memory in objects)
         return bool(struct) or not (name == "omnipotent char" or in_array or type.size > 4)
+
+    def is_pointer_access(self, x: Instruction) -> bool:
+        """Tell whether the source says that a load or a store is of a pointer. LLVM copies a union as one too."""
+        type = x.type if x.opcode == "load" else x.operands[0].type
+        is_tagged = type == POINTER and access_type(self.module, x).name not in _ANY_BYTES
+        return is_tagged and self._punned.isdisjoint(self.pointers.of(x.address))
 
     def copied_load(self, store: Instruction) -> Instruction | None:
         """Return the load whose bits a store writes unchanged, if those are not known to be whole floats."""
@@ -148,7 +168,7 @@ class Activity:
             self._add(*((function, self.lanes(x.operands[0])) if x.opcode == "ret" else (x, self._computed(x))))
 
     def _computed(self, x: Instruction) -> Iterator[Lane]:
-        if x.opcode in INTEGER_OPS or x.opcode in CONTAINERS:
+        if (x.opcode in INTEGER_OPS and not is_distance(x)) or x.opcode in CONTAINERS:
             carriers = data_operands(x)
             for number, operand in enumerate(x.operands):
                 for lane in self.lanes(operand) if operand in carriers else ():
@@ -170,13 +190,17 @@ class Activity:
             for at, leaf in x.type.leaves() if memory in self.untyped else ():
                 if leaf.kind == "float":
                     self._mark(memory, place.plus(at), leaf)
-        if x.type.kind == "pointer" or self.floats.keys().isdisjoint(accessed) or self.is_integer_access(x, x.type):
+        if self.floats.keys().isdisjoint(accessed) or self.is_integer_access(x, x.type) or self.is_pointer_access(x):
             return
         size = x.type.stored_size
-        for at, type in self.floats_near(x, size):
+        near = self.floats_near(x, size)
+        if near and self._trusts_types and x.type == I64 and access_type(self.module, x).name not in _ANY_BYTES:
+            self.trusted[x] = None
+            return
+        for at, type in near:
             if type.kind == "float" and 0 <= at <= size - type.stored_size:
                 yield Lane(8 * at, type)
-            elif type.kind != "float" or (x.type.kind == "integer" and size < type.stored_size):
+            elif x.type != POINTER and (type.kind != "float" or (x.type.kind == "integer" and size < type.stored_size)):
                 yield SCRAMBLED
 
     def _store(self, x: Instruction) -> None:
@@ -220,10 +244,16 @@ class Activity:
 
         return all(is_like_target(source, start) for source, start in sources.items() if source in self.floats)
 
-    def _shadowed(self) -> set[Memory]:
+    def _doubles_that_may_point(self, instructions: list[Instruction]) -> set[Instruction]:
+        stored = {x.operands[0] for x in instructions if x.opcode == "store"}
+        loads = (x for x in instructions if x.opcode == "load" and x.type == DOUBLE and x in stored)
+        return {x for x in loads if access_type(self.module, x).name != "double" and self.may_hold_pointers(x, POINTER)}
+
+    def _shadowed(self, others: Iterable[Memory]) -> set[Memory]:
         """An object needs a shadow if it holds derivatives or pointers to shadows, or shares an access with one."""
         pointers = self.pointers
         found = {memory for memory, types in self.floats.items() if any(type.kind == "float" for type in types)}
+        found.update(others)
         groups = {frozenset(pointers.of(address)) for address in _addresses(self.module)}
         everything = pointers.reached_from([pointers.outside, *pointers.objects.values()])
         held: Mapping[Memory, set[Memory]] = {memory: set(memory.held()) for memory in everything}

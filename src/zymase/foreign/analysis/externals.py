@@ -21,7 +21,11 @@ ALLOCATORS = {"malloc": slice(0, 1), "calloc": slice(0, 2), "aligned_alloc": sli
 RESERVERS = (runtime.RESERVE, runtime.RESERVE_ZEROS)
 FREERS = ("free", runtime.RELEASE)
 
-FINDERS = _names("__dynamic_cast memchr strchr strrchr strstr strcpy stpcpy strncpy strcat strncat")
+STREAM = "zymase_stream_"
+STREAM_PRINTERS = frozenset(STREAM + name for name in (*"bstijlmxyfde", "text", "put", "write", "flush", "skip"))
+"""What `<<` becomes. Each gives back its stream."""
+
+FINDERS = STREAM_PRINTERS | _names("__dynamic_cast memchr strchr strrchr strstr strcpy stpcpy strncpy strcat strncat")
 """These give null, or a place in the object that their first argument points at."""
 
 FORMATTERS = _names("sprintf snprintf vsprintf vsnprintf")
@@ -32,6 +36,7 @@ CLOCKS = _names("time clock clock_gettime gettimeofday timespec_get")
 TEXT_PARSERS = re.compile(r"(__isoc\d+_)?(atof|strtod|strtof|strtold|sscanf)")
 
 PRINTERS = _names("printf fprintf dprintf vprintf vfprintf puts fputs putchar fputc putc fwrite fflush perror")
+PRINTERS |= STREAM_PRINTERS
 COMPARERS = _names("memcmp bcmp")
 HARMLESS = (
     PRINTERS | COMPARERS | FINDERS | TEXT_WRITERS | _names("strlen strnlen strcmp strncmp _ZSt11_Hash_bytesPKvmm")
@@ -51,6 +56,11 @@ _MATHS = re.compile(
     re.VERBOSE,
 )
 _EFFECTS = re.compile(r"llvm\.(mem|va_|stack|trap|debugtrap|masked|x86|aarch64|read|write|[gs]et\.|sideeffect)")
+
+
+def is_missing(name: str) -> bool:
+    """Tell whether a function with no body is one of the C++ library's that Zymase cannot call."""
+    return bool(re.search(r"St3__1|^_ZNK?(S[oid]|St9basic_ios|St8ios_base(?!4Init))", name))
 
 
 def maths_name(call: Instruction) -> str:

@@ -1,7 +1,7 @@
 """Where the floats that have derivatives lie in a value, and how each instruction moves them.
 
-Any value can hold floats: a struct, a vector, or an integer with their bits. An integer keeps a float's derivative
-for as long as it keeps the low end of the mantissa, since all other bits change only in steps.
+Any value can hold floats: a struct, a vector, or an integer or even a pointer with their bits. An integer keeps
+a float's derivative for as long as it keeps the low end of the mantissa, since all other bits change only in steps.
 """
 
 from __future__ import annotations
@@ -25,7 +25,8 @@ class Lane(NamedTuple):
 SCRAMBLED = Lane(0, I8)
 """Bits that depend on a float, in a way that has no derivative. They must never be read as a float."""
 
-_KEEPING = frozenset(("phi", "select", "freeze", "bitcast", "zext", "sext", "add", "sub"))
+SAME_BITS = frozenset(("freeze", "bitcast", "inttoptr", "ptrtoint"))
+_KEEPING = SAME_BITS | {"phi", "select", "zext", "sext", "add", "sub"}
 _BITWISE = ("and", "or", "xor")
 INTEGER_OPS = _KEEPING | {*_BITWISE, "trunc", "shl", "lshr", "ashr", "mul", "udiv", "sdiv", "urem", "srem"}
 

@@ -37,9 +37,9 @@ class Layout(NamedTuple):
         return bool(self.pointers or self.doubtful)
 
 
-def layout_of(activity: Activity, ends: Iterable[Targets], size: int | None) -> Layout:
+def layout_of(activity: Activity, ends: Iterable[Targets], size: int | None, *, has_pointers: bool = True) -> Layout:
     """Describe `size` bytes, or any number of them, that start at each of some addresses."""
-    slots = {slot for targets in ends for slot in _slots(activity, targets, size)}
+    slots = {slot for targets in ends for slot in _slots(activity, targets, size) if has_pointers or slot[1] != POINTER}
     period = math.lcm(*(place.stride for place, _ in slots if place.stride), 1)
     if period > _LONGEST_PERIOD:
         period = math.gcd(*(place.stride for place, _ in slots))

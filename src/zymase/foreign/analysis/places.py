@@ -59,31 +59,34 @@ class Slots(Generic[_T]):
     """What each place in one object holds."""
 
     def __init__(self) -> None:
-        self._exact: dict[Place, _T] = {}
-        self._strided: dict[Place, _T] = {}
+        self._by_stride: dict[int, dict[int, _T]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._exact or self._strided)
+        return bool(self._by_stride)
 
     def items(self) -> list[tuple[Place, _T]]:
-        return [*self._exact.items(), *self._strided.items()]
+        return [(Place(at, stride), x) for stride, slots in self._by_stride.items() for at, x in slots.items()]
 
     def covering(self, place: Place) -> Iterator[_T]:
         """Yield what each slot holds that has all the offsets of a place."""
-        if place in self._exact:
-            yield self._exact[place]
-        yield from (content for slot, content in self._strided.items() if slot.joined(place) == slot)
+        offset, step = place
+        for stride, slots in self._by_stride.items():
+            if not (step % stride if stride else step) and (at := offset % stride if stride else offset) in slots:
+                yield slots[at]
 
     def setdefault(self, place: Place, content: _T) -> _T:
-        return (self._strided if place.stride else self._exact).setdefault(place, content)
+        return self._by_stride.setdefault(place.stride, {}).setdefault(place.plus(0).offset, content)
 
     def near(self, place: Place, start: int, stop: int) -> Iterator[tuple[int, _T]]:
         """Yield each slot that may lie from `start` to `stop` bytes past a place, with that distance."""
-        if place.stride or stop - start > len(self._exact):
-            candidates = self.items()
-        else:
-            keys = (Place(place.offset + distance) for distance in range(start, stop))
-            candidates = [*((key, self._exact[key]) for key in keys if key in self._exact), *self._strided.items()]
-        for slot, content in candidates:
-            for distance in slot.minus(place).between(start, stop):
-                yield distance, content
+        for stride, slots in self._by_stride.items():
+            step = math.gcd(stride, place.stride)
+            if step == stride and stop - start <= len(slots):
+                for distance in range(start, stop):
+                    at = (place.offset + distance) % stride if stride else place.offset + distance
+                    if at in slots:
+                        yield distance, slots[at]
+            else:
+                for at, content in slots.items():
+                    for distance in Place(at - place.offset, step).between(start, stop):
+                        yield distance, content

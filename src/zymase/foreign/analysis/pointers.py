@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 from zymase.foreign.analysis import externals
 from zymase.foreign.analysis.places import ANYWHERE, Place, Slots
+from zymase.foreign.code.debug import is_of_a_string
 from zymase.foreign.code.graphs import postorder
 from zymase.foreign.code.module import Argument, Constant, Function, Instruction, Module, Value, integer_of
 from zymase.foreign.code.types import POINTER, Type
@@ -38,6 +39,7 @@ class Memory:
         self.origin, self.exposed = origin, exposed
         self.is_of_floats = self.is_of_unknown_type = self.is_variable = self.is_read_only = False
         self.pointers: Slots[Targets] = Slots()
+        self.version = 0  # Counts the changes to `pointers`.
 
     def held(self) -> Iterator[Memory]:
         return (memory for _, targets in self.pointers.items() for memory in targets)
@@ -51,6 +53,11 @@ def _pointer_offsets(type: Type) -> list[int]:
 def data_operands(x: Instruction) -> list[Value]:
     """Return the operands of a move that can end up in its result."""
     return x.operands[1:] if x.opcode == "select" else x.operands[:-1] if "element" in x.opcode else x.operands
+
+
+def moved_from(value: Value) -> list[Value]:
+    """Return the values of which one is only a copy, a part or a choice."""
+    return data_operands(value) if isinstance(value, Instruction) and value.opcode in MOVES else []
 
 
 class Copies:
@@ -88,10 +95,11 @@ class Pointers:
         self.escaped: dict[Memory, None] = {}
         self._targets: dict[Value | Function, Targets] = {x: {memory: Place()} for x, memory in given.items()}
         self._copies, self._changes = Copies(), 0
+        self._last_inputs: dict[Instruction, object] = {}  # A copy whose inputs are the same finds nothing new.
         self._integers: dict[Value, Place] = {}
         work = [(f, x) for f in module.definitions() for x in f.instructions() if self._matters(x)]
         self._solve(work)
-        if lost := [x for _, x in work if self._is_from_integer(x) and not self.of(x)]:
+        if lost := self._lost([x for _, x in work]):
             self._targets.update({x: {self.outside: ANYWHERE} for x in lost})
             self._solve(work)
         self.has_lost_pointers = bool(lost)
@@ -108,7 +116,8 @@ class Pointers:
 
     def accessed(self, x: Instruction, address: Value) -> Targets:
         """Return where a load, a store or a copy may touch memory through one of its operands."""
-        return {memory: place.aligned(x.alignment) for memory, place in self.of(address).items()}
+        alignment = x.alignment
+        return {memory: place.aligned(alignment) for memory, place in self.of(address).items()}
 
     def held_at(self, x: Instruction, address: Value, type: Type) -> Targets:
         """Return the pointers that a value would hold if it were loaded."""
@@ -168,8 +177,15 @@ class Pointers:
         carried = x.operands[0].type if x.opcode in ("store", "ret") and x.operands else x.type
         return bool(_pointer_offsets(carried))
 
+    def _lost(self, instructions: list[Instruction]) -> list[Value]:
+        """Find the pointers that are made of plain numbers. A float may only be passing through a union."""
+        addresses = (x.address for x in self.module.instructions() if x.opcode in ("load", "store"))
+        followed = set(postorder((x for x in addresses if not self.of(x)), _bases))
+        made: list[Value] = [x for x in instructions if self._is_from_integer(x) and not self.of(x)]
+        return [x for x in made if x in followed or all(v.type.kind != "float" for v in postorder([x], moved_from))]
+
     def _is_from_integer(self, x: Instruction) -> bool:
-        """LLVM may load an integer argument as the pointer that it is cast to."""
+        """Tell whether a pointer is made of an integer, which LLVM may load as a pointer if it is an argument."""
         is_loaded = x.opcode == "load" and x.type == POINTER and isinstance(x.address, Argument)
         return x.opcode == "inttoptr" or (is_loaded and any(v.origin is x.address for v in self.of(x.address)))
 
@@ -196,13 +212,30 @@ class Pointers:
     def _put(self, memory: Memory, place: Place, targets: Targets) -> None:
         if memory.is_read_only:
             return
-        if not any(targets.items() <= known.items() for known in memory.pointers.covering(place)):
-            self._join(memory.pointers.setdefault(place, {}), targets)
+        for known in memory.pointers.covering(place):
+            if targets.items() <= known.items():
+                return
+        if _merge(memory.pointers.setdefault(place, {}), targets):
+            self._changes += 1
+            memory.version += 1
 
     def _store(self, x: Instruction, value: Value, address: Value) -> None:
-        for memory, place in self.accessed(x, address).items() if self.of(value) else ():
-            for at in _pointer_offsets(value.type):
-                self._put(memory, place.plus(at), self.of(value))
+        for targets in self._each_choice(address) if self.of(value) else ():
+            for memory, place in list(targets.items()):
+                for at in _pointer_offsets(value.type):
+                    self._put(memory, place.aligned(x.alignment).plus(at), self.of(value))
+
+    def _each_choice(self, address: Value) -> Iterator[Targets]:
+        """Keep apart the choices of an address, such as a node's two children. Joined, they would be every member."""
+        for x in postorder([address], _choices):
+            if isinstance(x, Instruction) and x.opcode == "getelementptr" and len(x.operands) == 2:
+                indices = [integer_of(v) for v in postorder(x.operands[1:], _choices) if not _choices(v)]
+                if None not in indices:
+                    steps = (Place(x.numbers[0] + x.numbers[1] * (index or 0)) for index in indices)
+                    yield from (_shifted(self.of(x.operands[0]), step) for step in steps)
+                    continue
+            if not _choices(x):
+                yield self.of(x)
 
     def _allocated(self, x: Instruction) -> Targets:
         if x not in self.objects:
@@ -230,7 +263,7 @@ class Pointers:
         if x.opcode in MOVES:
             for operand in data_operands(x):
                 _merge(found, self.of(operand))
-        elif x.opcode in ADDRESS_ARITHMETIC and not _is_distance(x):
+        elif x.opcode in ADDRESS_ARITHMETIC and not is_distance(x):
             a, b = x.operands
             for pointer, other in [(a, b)] if x.opcode == "sub" else [(a, b), (b, a)]:
                 if self.of(pointer) and not (x.opcode == "and" and 0 <= (integer_of(other) or -1) < 1 << 32):
@@ -247,7 +280,7 @@ class Pointers:
             return self._allocated(x)
         if x.callee in externals.FINDERS:
             return _shifted(self.of(x.arguments[0]), ANYWHERE)
-        if externals.is_copy(x):
+        if externals.is_copy(x) and not is_of_a_string(self.module, x):
             self._copy(x)
         elif self.is_unknown(x):
             shown = self._escape(x.arguments, keeps=not externals.maths_name(x))
@@ -266,13 +299,18 @@ class Pointers:
 
     def _copy(self, x: Instruction) -> None:
         before, (targets, sources) = self._changes, (self.accessed(x, address) for address in x.arguments[:2])
+        inputs = targets, sources, [memory.version for memory in sources]
+        if self._last_inputs.get(x) == inputs:
+            return
+        self._last_inputs[x] = inputs
         by_content = collections.defaultdict(list)
         for source, start in sources.items():
             for slot, held in source.pointers.items():
                 by_content[tuple(held.items())].append((slot, start))
         for content, slots in by_content.items():
+            held = dict(content)
             for memory, place in self._copies.moved(x, slots, targets, POINTER.size):
-                self._put(memory, place, dict(content))
+                self._put(memory, place, held)
         if self._changes != before:
             self._copies.found_more(x)
 
@@ -284,7 +322,9 @@ class Pointers:
             return ANYWHERE
         if value not in self._integers:
             self._integers[value] = ANYWHERE
-            self._integers[value] = self._computed(value, depth - 1)
+            # A narrow integer may wrap round and still be an index, as in a ring of 256 numbers.
+            period = 1 << value.type.bits if value.type.bits < 32 else 0
+            self._integers[value] = self._computed(value, depth - 1).plus(0, period)
         return self._integers[value]
 
     def _computed(self, x: Instruction, depth: int) -> Place:
@@ -294,7 +334,7 @@ class Pointers:
             steps = [_step_of(x, operand) for operand in data_operands(x)]
             starts = [self._integer(v, depth) for v, step in zip(data_operands(x), steps, strict=True) if not step]
             return functools.reduce(lambda a, step: a.plus(0, step), steps, functools.reduce(Place.joined, starts))
-        if _is_distance(x):
+        if is_distance(x):
             first, second = (self.of(operand) for operand in x.operands)
             distances = [place.minus(second[memory]) for memory, place in first.items() if memory in second]
             return functools.reduce(Place.joined, distances or [Place()])
@@ -312,13 +352,23 @@ class Pointers:
         return a.times(1 << b.offset % 64) if x.opcode == "shl" else Place(0, b.offset & -b.offset)
 
 
+def _bases(value: Value) -> list[Value]:
+    if isinstance(value, Instruction) and value.opcode == "getelementptr":
+        return value.operands[:1]
+    return moved_from(value)
+
+
+def _choices(value: Value) -> list[Value]:
+    return moved_from(value) if getattr(value, "opcode", "") in ("phi", "select") else []
+
+
 def _step_of(phi: Instruction, value: Value) -> int:
     if isinstance(value, Instruction) and value.opcode == "add" and value.operands[0] is phi:
         return integer_of(value.operands[1]) or 0
     return 0
 
 
-def _is_distance(x: Instruction) -> bool:
+def is_distance(x: Instruction) -> bool:
     return x.opcode == "sub" and all(isinstance(v, Instruction) and "ptrto" in v.opcode for v in x.operands)
 
 

@@ -8,6 +8,7 @@ from zymase.foreign.analysis import externals
 from zymase.foreign.analysis.pointers import Memory, Pointers
 from zymase.foreign.code.graphs import postorder
 from zymase.foreign.code.module import Function, Instruction, Value
+from zymase.foreign.prepare.calls import callees
 
 
 class Regions:
@@ -39,17 +40,12 @@ class Regions:
 
     def written_by(self, x: Instruction) -> set[str]:
         """Return the regions that an instruction, with all that it calls, may change or free."""
-        if x.callee in self._written:
-            return self._written[x.callee]
+        return self._written[x.callee] if x.callee in self._written else self._touched_by(x)
+
+    def _touched_by(self, x: Instruction) -> set[str]:
         touched = self.pointers.of(x.arguments[0]) if x.callee in externals.FREERS else self.pointers.written_by(x)
         return {self.of[memory] for memory in touched if memory in self.of}
 
     def _summary(self, function: Function) -> set[str]:
-        def callees(caller: Function) -> list[Function]:
-            return [callee for x in caller.instructions() if (callee := self.pointers.body_of(x))]
-
-        instructions = [x for f in postorder([function], callees) for x in f.instructions()]
-        freed = [
-            memory for x in instructions if x.callee in externals.FREERS for memory in self.pointers.of(x.arguments[0])
-        ]
-        return {self.of[memory] for memory in (*freed, *(m for x in instructions for m in self.pointers.written_by(x)))}
+        reached = postorder([function], lambda caller: callees(self.pointers.module, caller))
+        return {region for f in reached for x in f.instructions() for region in self._touched_by(x)}

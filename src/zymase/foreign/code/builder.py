@@ -110,11 +110,17 @@ class Builder:
                 whole = _numbered(self.emit(type, "insertvalue", *start, f", {index}"), index)
         return whole
 
-    def call(self, returns: Type, name: str, *arguments: Value, attributes: str = "nounwind") -> Instruction:
-        """Call a function, and declare it with `attributes` if the module does not know it."""
-        self.module.declare(name, returns, [x.type for x in arguments], attributes)
+    def call(
+        self, returns: Type, name: str, *arguments: Value, attributes: str = "nounwind", fixed: int | None = None
+    ) -> Instruction:
+        """Call a function, and declare it with `attributes` if it is new. A variadic one has `fixed` parameters."""
+        parameters, signature = [x.type for x in arguments[:fixed]], returns.text
+        self.module.declare(name, returns, parameters, attributes)
+        if fixed is not None:
+            self.module.functions[name].variadic = True
+            signature += f" ({', '.join(map(str, parameters))}, ...)"
         listed = (part for k, x in enumerate(arguments) for part in (f"{',' * bool(k)} {x.type}", x))
-        return self.emit(returns, f"call {returns}", symbol(name), "(", *listed, ")")
+        return self.emit(returns, f"call {signature}", symbol(name), "(", *listed, ")")
 
     # Memory
 

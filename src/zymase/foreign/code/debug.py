@@ -70,6 +70,12 @@ def position_of(module: Module, instruction: Instruction) -> Position | None:
     return next((x for x in known if not re.search(r"/include/|/libcxx/|/zymase/foreign/", x.file)), None)
 
 
+def is_of_a_string(module: Module, instruction: Instruction) -> bool:
+    """Tell whether an instruction comes from the C++ library's code for characters, which are not pointers."""
+    scope = fields(module.metadata, fields(module.metadata, instruction.location).get("scope", ""))
+    return _path(module.metadata, scope).endswith("/char_traits.h")
+
+
 def refusal(module: Module, instruction: Instruction, cause: str) -> ZymaseError:
     near = (x for x in (instruction, *instruction.operands) if isinstance(x, Instruction))
     position = next(filter(None, (position_of(module, x) for x in near)), None)

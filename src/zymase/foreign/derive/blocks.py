@@ -116,8 +116,12 @@ def _visit(builder: Builder, function: Function, period: int, slots: _Slots, dir
         part()
 
 
+def looks_like_address(builder: Builder, word: Value) -> Value:
+    return builder.binary("icmp ult", builder.binary("sub", builder.cast("ptrtoint", word, I64), 1), (1 << 52) - 1)
+
+
 def _is_address(builder: Builder, slot: Value) -> Value:
-    return builder.binary("icmp ult", builder.binary("sub", builder.load(I64, slot), 1), (1 << 52) - 1)
+    return looks_like_address(builder, builder.load(I64, slot))
 
 
 def _copy(builder: Builder, function: Function, type: Type, target: Value, source: Value) -> None:

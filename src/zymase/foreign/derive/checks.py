@@ -9,12 +9,12 @@ from zymase.foreign.analysis import externals
 from zymase.foreign.analysis.activity import Activity
 from zymase.foreign.analysis.lanes import SCRAMBLED, Lane, own
 from zymase.foreign.analysis.pointers import ADDRESS_ARITHMETIC, MOVES, Memory
-from zymase.foreign.code.debug import refusal
+from zymase.foreign.code.debug import is_of_a_string, refusal
 from zymase.foreign.code.module import Function, Instruction, Value
-from zymase.foreign.code.types import POINTER
+from zymase.foreign.code.types import DOUBLE, POINTER
 from zymase.foreign.prepare.calls import is_assembly
 
-_GARBLED = "a float is made here from the bits of another, or from a part of them, in a way that has no derivative"
+GARBLED = "a float is made here from the bits of another, or from a part of them, in a way that has no derivative"
 _ALIEN_MEMORY = "a derivative reaches memory that was allocated elsewhere, or in another call, and so has no shadow"
 
 
@@ -75,7 +75,8 @@ def _against_copy(activity: Activity, x: Instruction) -> Iterator[str]:
     if is_loaded and isinstance(load, Instruction) and not activity.is_integer_access(load, load.type):
         sources = pointers.of(load.address)
         walked = (memory for memory, place in sources.items() if place.stride == load.type.size < POINTER.size)
-        if any(not activity.shadowed.isdisjoint(memory.held()) and not memory.is_of_unknown_type for memory in walked):
+        holders = [x for x in walked if not activity.shadowed.isdisjoint(x.held()) and not x.is_of_unknown_type]
+        if holders and not is_of_a_string(activity.module, load):
             yield "pointers may be copied here in pieces, which Zymase cannot follow; use memcpy"
     for memory in sources:
         if memory.is_of_unknown_type and memory in activity.untyped and not activity.floats.get(memory):
@@ -86,17 +87,28 @@ def _against_bits(activity: Activity, x: Instruction) -> Iterator[str]:
     pointers = activity.pointers
     if x.opcode in ("atomicrmw", "cmpxchg") and _is_active(activity, x.operands[-1]):
         yield "an atomic operation on a float or a pointer has no derivative"
-    if x.type.kind == "float" and x.opcode in ("load", "bitcast") and _is_garbled(activity, x):
-        yield _GARBLED
+    if is_garbled(activity, x):
+        yield GARBLED
     if x.opcode == "store" and SCRAMBLED in activity.lanes(x.operands[0]) and not activity.copied_load(x):
-        yield from (_GARBLED for memory in pointers.of(x.address) if memory.is_of_floats)
-    is_lossy = x.type.kind == "integer" and x.opcode not in (*MOVES, *ADDRESS_ARITHMETIC, "icmp", "load", "call")
-    addresses = (v for v in x.operands if getattr(v, "opcode", "") == "ptrtoint")
-    if pointers.has_lost_pointers and is_lossy and any(map(activity.has_shadow, addresses)):
-        yield "Zymase cannot follow a pointer through this arithmetic"
+        yield from (GARBLED for memory in pointers.of(x.address) if memory.is_of_floats)
+    if pointers.has_lost_pointers and _hides_a_pointer(activity, x):
+        yield "Zymase cannot follow a pointer through this arithmetic or conversion"
 
 
-def _is_garbled(activity: Activity, x: Instruction) -> bool:
+def _hides_a_pointer(activity: Activity, x: Instruction) -> bool:
+    """Tell whether a number is made of a pointer with a shadow, in a way that the analysis does not follow."""
+    source = x.operands[0] if x.opcode == "bitcast" else None
+    if isinstance(source, Instruction) and source.opcode == "load" and source.type == DOUBLE:
+        return activity.may_hold_pointers(source, POINTER)
+    followed = (*MOVES, *ADDRESS_ARITHMETIC, "icmp", "load") if x.type.kind == "integer" else ()
+    is_lossy = x.type.kind in ("integer", "float") and x.opcode not in (*followed, "call")
+    return is_lossy and any(activity.has_shadow(v) for v in x.operands if getattr(v, "opcode", "") == "ptrtoint")
+
+
+def is_garbled(activity: Activity, x: Instruction) -> bool:
+    """Tell whether this makes a float of bits that have no derivative."""
+    if x.type.kind != "float" or x.opcode not in ("load", "bitcast"):
+        return False
     lanes: frozenset[Lane] = activity.lanes(x)
     source = x.operands[0]
     is_computed = x.opcode == "bitcast" and getattr(source, "opcode", "load") not in ("load", *MOVES)

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from zymase.foreign.analysis import externals
 from zymase.foreign.analysis.activity import Activity, rounded_into
-from zymase.foreign.analysis.lanes import INTEGER_OPS, SCRAMBLED, Lane, moved, own
+from zymase.foreign.analysis.lanes import INTEGER_OPS, SAME_BITS, SCRAMBLED, Lane, moved, own
 from zymase.foreign.analysis.layouts import layout_of
 from zymase.foreign.analysis.pointers import CONTAINERS, data_operands
 from zymase.foreign.code import types
@@ -21,14 +21,15 @@ from zymase.foreign.code.builder import Builder, remove
 from zymase.foreign.code.debug import refusal
 from zymase.foreign.code.graphs import postorder
 from zymase.foreign.code.module import Argument, Function, Instruction, Value, integer_constant, zero
-from zymase.foreign.code.types import POINTER
-from zymase.foreign.derive import bits, blocks, checks, linear
+from zymase.foreign.code.types import DOUBLE, I64, POINTER
+from zymase.foreign.derive import bits, blocks, checks, guards, linear
 from zymase.foreign.derive.linear import Linear
 from zymase.foreign.derive.rules import BOUNDED, EXTREMES, RULES, Number
 from zymase.foreign.derive.shadows import Shadows, shadow_of_access
 from zymase.foreign.prepare.dead_code import drop_dead_code
 from zymase.foreign.prepare.failures import drop_unreachable
 
+_MURKY = "Zymase cannot tell what kind of number this word holds; copy it with memcpy"
 _SLOT = 16  # Bytes for a tangent in the mailbox.
 
 
@@ -171,7 +172,7 @@ class _Forward:
         elif x.callee in externals.FREERS:
             freed = builder.insert(x.with_operands(map(shadows.__getitem__, x.operands)))
             self.linear.twins[x] = freed
-        elif x.opcode in INTEGER_OPS or x.opcode in CONTAINERS:
+        elif (x.opcode in INTEGER_OPS or x.opcode in CONTAINERS) and activity.lanes(x):
             self._move(builder, x)
         elif lanes := _floats(activity.lanes(x)):
             self.tangents[x, lanes[0]] = self._arithmetic(builder, x, lanes[0])
@@ -234,12 +235,34 @@ class _Forward:
         may_point = bool(lanes) and self.activity.has_shadow(value)
         return _overlap(lanes) or may_point or SCRAMBLED in self.activity.lanes(value)
 
+    def _may_be_either(self, access: Instruction, word: Value) -> bool:
+        """Tell whether an integer or a pointer that is loaded or stored may really be a double."""
+        activity = self.activity
+        if word.type not in (I64, POINTER) or activity.is_pointer_access(access):
+            return False
+        if not activity.lanes(word) and activity.is_integer_access(access, word.type):
+            return False
+        return activity.lanes(word) <= {own(DOUBLE)} and (0, DOUBLE) in activity.floats_near(access, POINTER.size)
+
+    def _by_content(self, builder: Builder, word: Value, shadow: Value) -> tuple[Value, Value]:
+        """Return places for a word's shadow and for its tangent. One that its bits rule out is a dummy."""
+        start = Builder.at_start(self.module, self.function.blocks[0])
+        no_shadow, no_tangent = start.alloca(I64), start.alloca(I64)
+        start.store(zero(I64), no_tangent)
+        is_address = blocks.looks_like_address(builder, word)
+        is_pointer = builder.binary("or", is_address, builder.binary("icmp eq", word, zero(word.type)))
+        return builder.select(is_pointer, shadow, no_shadow), builder.select(is_address, no_tangent, shadow)
+
     def _load(self, builder: Builder, x: Instruction) -> None:
         address = self.shadows[x.operands[0]]
+        may_point = self._may_be_either(x, x) and self.activity.has_shadow(x)
+        floats = self._by_content(builder, x, address)[1] if may_point else address
         for lane in _floats(self.activity.lanes(x)):
-            load = shadow_of_access(x, builder.load(lane.type, builder.offset(address, lane.at // 8)))
+            load = shadow_of_access(x, builder.load(lane.type, builder.offset(floats, lane.at // 8)))
             self.tangents[x, lane] = load
             self.linear.accesses.add(load)
+        if x in self.activity.suspects:
+            guards.guard_double(builder, x, address)
         if x in self.copied and self._is_murky(x) and self.activity.has_shadow(x.operands[0]):
             start = Builder.at_start(self.module, self.function.blocks[0])
             self.raw_copies[x] = held = start.alloca(x.type)
@@ -258,8 +281,15 @@ class _Forward:
             return self._copy_raw(builder, address, self.raw_copies[load], load, x)
         if activity.is_update_in_place(x):
             return self.linear.checks.add(blocks.require_zeros(builder, address, value.type.stored_size))
+        if self._may_be_either(x, value) and (value.type == POINTER or activity.may_hold_pointers(x, value.type)):
+            for_pointer, for_float = self._by_content(builder, value, address)
+            shadow_of_access(x, builder.store(self.shadows[value], for_pointer))
+            store = builder.store(self._dense(value, own(DOUBLE)), for_float)
+            return self.linear.accesses.add(shadow_of_access(x, store))
         self.shadows.store_pointers(builder, x)
-        if value.type.kind == "pointer" or (activity.is_integer_access(x, value.type) and not activity.lanes(value)):
+        if value.type == POINTER and activity.lanes(value) and not activity.is_pointer_access(x):
+            self._refuse(x, _MURKY)
+        if value.type == POINTER or (activity.is_integer_access(x, value.type) and not activity.lanes(value)):
             return
         size, own_lanes = value.type.stored_size, {Lane(8 * at, leaf) for at, leaf in value.type.leaves()}
         near = {Lane(8 * at, type) for at, type in activity.floats_near(x, size) if type.kind == "float"}
@@ -267,7 +297,7 @@ class _Forward:
         lanes = _floats(fitting & own_lanes) or _floats(fitting & activity.lanes(value))
         if value.type.kind == "integer":
             if _overlap(lanes) or (lanes and activity.has_shadow(value)):
-                self._refuse(x, "Zymase cannot tell what kind of number this integer holds; copy it with memcpy")
+                self._refuse(x, _MURKY)
             if near - set(lanes):
                 self._clear(builder, x, address)
         for lane in lanes:
@@ -297,7 +327,7 @@ class _Forward:
             for lane in _floats(self.activity.lanes(operand)) if operand in data_operands(x) else ():
                 for result in set(moved(x, number, lane)) - {SCRAMBLED}:
                     tangent = self.tangents.get((operand, lane))
-                    if tangent and x.opcode not in CONTAINERS and x.opcode not in ("bitcast", "freeze"):
+                    if tangent and x.opcode not in CONTAINERS and x.opcode not in SAME_BITS:
                         if lane.type not in bits.MANTISSA_BITS:
                             self._refuse(x, f"operations on the bits of a {lane.type} have no derivative")
                         factor = bits.factor(builder, x, number, lane, result)
@@ -331,7 +361,7 @@ class _Forward:
 
     def _times(self, builder: Builder, x: Instruction, tangent: Value, factor: Value) -> Value:
         """A plain product serves unless a zero tangent may meet an infinite factor, or the other way round."""
-        if _name(x) in EXTREMES.split():
+        if _name(x) in EXTREMES:
             tangent = builder.select(Number(builder, factor).equals(0), zero(tangent.type), tangent)
         elif _name(x) not in BOUNDED or _name(x) == "scale" or x in self.singular or x in self.chosen_among:
             return linear.scale(builder, tangent, factor)
@@ -344,7 +374,7 @@ def _name(x: Instruction) -> str:
 
 def _chosen_among(function: Function) -> set[Value]:
     """Find what a select may throw away. LLVM computes both sides of a small branch, whatever one of them gives."""
-    choices: list[Value] = [x for x in function.instructions() if x.opcode == "select" or _name(x) in EXTREMES.split()]
+    choices: list[Value] = [x for x in function.instructions() if x.opcode == "select" or _name(x) in EXTREMES]
 
     def operands(value: Value) -> list[Value]:
         is_computed = isinstance(value, Instruction) and value.opcode not in ("phi", "load")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from zymase.foreign.analysis.activity import Activity
 from zymase.foreign.analysis.places import Place
@@ -11,7 +11,9 @@ from zymase.foreign.analysis.regions import Regions
 from zymase.foreign.code.module import Argument, Function, Module
 from zymase.foreign.code.types import Type
 from zymase.foreign.derive.advice import Advice
+from zymase.foreign.derive.checks import is_garbled
 from zymase.foreign.derive.forward import Jvp, forward
+from zymase.foreign.derive.guards import guard_trusted_loads
 from zymase.foreign.derive.reruns import guard_caches
 from zymase.foreign.derive.reverse import transpose
 from zymase.foreign.derive.user_rules import apply_rules, remove_marks
@@ -21,7 +23,7 @@ def differentiate(
     module: Module,
     entry: Function,
     given: Mapping[Argument, Memory],
-    seeds: Iterable[tuple[Memory, Place, Type]],
+    seeds: Collection[tuple[Memory, Place, Type]],
     advice: Advice,
     *,
     reverse: bool,
@@ -35,6 +37,10 @@ def differentiate(
     apply_rules(module, entry, advice.rules)
     pointers = Pointers(module, given)
     regions, activity = Regions(pointers), Activity(pointers, seeds, advice.inactive, untyped)
+    if any(is_garbled(activity, x) for x in module.instructions()):
+        # Sizes and keys may only seem to be floats, where the analysis has lost track of the places in an object.
+        activity = Activity(pointers, seeds, advice.inactive, untyped, trusts_types=True)
+        guard_trusted_loads(activity)
     guard_caches(activity, [memory for memory in pointers.objects.values() if memory.is_variable])
     jvp = forward(activity, entry, advice.inactive, keeps_tangents=keeps_tangents)
     remove_marks(module)

@@ -14,8 +14,8 @@ from zymase.foreign.code.module import Instruction
 from zymase.foreign.prepare.loops import Loop, Nest, Scope
 
 
-def depth(scope: Scope) -> int:
-    return 1 + depth(scope.parent) if isinstance(scope, Loop) else 0
+def _depth(scope: Scope) -> int:
+    return 1 + _depth(scope.parent) if isinstance(scope, Loop) else 0
 
 
 class Replay:
@@ -74,4 +74,4 @@ class Replay:
 
     def _weight(self, accesses: Iterable[Instruction]) -> float:
         """Guess how often some accesses run. A copy or a fill is a loop of its own."""
-        return sum(16.0 ** (depth(self.nest.scope_of[x.block]) + (x.opcode == "call")) for x in accesses)
+        return sum(16.0 ** (_depth(self.nest.scope_of[x.block]) + (x.opcode == "call")) for x in accesses)

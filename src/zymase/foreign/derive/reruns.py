@@ -7,12 +7,12 @@ from collections.abc import Collection
 from zymase.foreign import runtime
 from zymase.foreign.analysis import externals
 from zymase.foreign.analysis.activity import Activity
-from zymase.foreign.analysis.pointers import MOVES, Memory, data_operands
+from zymase.foreign.analysis.pointers import Memory, moved_from
 from zymase.foreign.code.builder import Builder, remove
 from zymase.foreign.code.debug import position_of, refusal
 from zymase.foreign.code.graphs import postorder
-from zymase.foreign.code.module import Constant, Instruction, Module, Value, zero
-from zymase.foreign.code.types import POINTER
+from zymase.foreign.code.module import Constant, Instruction, Module, Value, integer_constant, zero
+from zymase.foreign.code.types import I32, I64, POINTER
 
 _SEEDED = {"rand": "srand", "random": "srandom", "drand48": "srand48", "lrand48": "srand48", "mrand48": "srand48"}
 _IS_CACHED = (
@@ -25,9 +25,11 @@ def make_repeatable(module: Module) -> None:
     """Do not print or write files a second time, and refuse to draw other random numbers."""
     for function in module.definitions():
         results: dict[Value, Value] = {}
+        used = {operand for x in function.instructions() for operand in x.operands}
         for x in function.instructions():
             if x.callee in externals.PRINTERS:
-                results[x] = x.arguments[2] if x.callee == "fwrite" else zero(x.type)
+                if x in used or x.callee in externals.STREAM_PRINTERS:
+                    results[x] = _without_printing(Builder.before(module, x), x)
                 remove(x)
             elif x.callee in ("fopen", "fopen64") and _string(module, x.arguments[1]).startswith("w"):
                 x.operands[1] = Builder.before(module, x).string("/dev/null")
@@ -35,6 +37,23 @@ def make_repeatable(module: Module) -> None:
                 cause = f"a derivative runs the function again, and {x.callee} would give other numbers; pass them in"
                 raise refusal(module, x, cause)
         function.replace(results)
+
+
+def _without_printing(builder: Builder, call: Instruction) -> Value:
+    """Emit what a call that prints gives when all goes well."""
+    name, arguments = call.callee, call.arguments
+    if name in externals.STREAM_PRINTERS:
+        return builder.call(POINTER, f"{externals.STREAM}skip", arguments[0])
+    if name.endswith("printf"):
+        unwritten = zero(POINTER), zero(I64), *arguments[name not in ("printf", "vprintf") :]
+        if name.startswith("v"):
+            return builder.call(I32, "vsnprintf", *unwritten)
+        return builder.call(I32, "snprintf", *unwritten, fixed=3)
+    if name == "puts":
+        return builder.resize(builder.binary("add", builder.call(I64, "strlen", *arguments), 1), I32)
+    if "putc" in name:
+        return builder.binary("and", arguments[0], 255)
+    return arguments[2] if name == "fwrite" else integer_constant(name == "fputs", I32)
 
 
 def _string(module: Module, address: Value) -> str:
@@ -93,5 +112,4 @@ def _numbers_used(value: Value) -> list[Value]:
 
 def _choices(value: Value) -> list[Value]:
     """Return the numbers of which a value is one."""
-    is_choice = isinstance(value, Instruction) and value.opcode in (*MOVES, "fpext", "fptrunc")
-    return data_operands(value) if is_choice and isinstance(value, Instruction) else []
+    return _numbers_used(value) if getattr(value, "opcode", "") in ("fpext", "fptrunc") else moved_from(value)

@@ -26,7 +26,7 @@ from zymase.foreign.derive.paths import Paths
 from zymase.foreign.derive.replay import Replay
 from zymase.foreign.derive.saving import Plan
 from zymase.foreign.derive.stencils import postponed_loads
-from zymase.foreign.derive.tape import SCRATCH, Tape, frame_layout
+from zymase.foreign.derive.tape import TAPE, Tape, frame_layout
 from zymase.foreign.prepare.counters import add_counters
 from zymase.foreign.prepare.dead_code import drop_dead_code
 from zymase.foreign.prepare.loops import Loop, Nest, Scope
@@ -306,7 +306,7 @@ class _Reversal:
         for load, row in self.rows.items():
             with builder.counted(self.backward, row.trips) as trip:
                 term = builder.load(load.type, builder.offset(row.scratch, trip, load.type.size))
-                term.region = SCRATCH
+                term.region = TAPE
                 _accumulate(builder, load, builder.offset(row.first, builder.binary("mul", trip, row.stride)), term)
         self.rows = {}
 
@@ -379,7 +379,7 @@ class _Reversal:
             self.rows.pop(x, None)
         elif x in self.rows and isinstance(site.scope, Loop):
             place = builder.offset(self.rows[x].scratch, self.known[site.scope.counter], x.type.size)
-            builder.store(adjoint, place).region = SCRATCH
+            builder.store(adjoint, place).region = TAPE
         elif x.opcode == "load":
             _accumulate(builder, x, primal(x.operands[0]), adjoint)
         elif x.opcode == "select":

@@ -114,7 +114,7 @@ def _named(names: str, *rule: Any) -> dict[str, Rule]:
     return dict.fromkeys(names.split(), rule)
 
 
-EXTREMES = "fmax fmin maxnum minnum maximum minimum maximumnum minimumnum"
+EXTREMES = ("fmax", "fmin", "maxnum", "minnum", "maximum", "minimum", "maximumnum", "minimumnum")
 _GAUSSIAN = 2 / math.sqrt(math.pi)
 
 BOUNDED: dict[str, Rule] = {
@@ -134,7 +134,7 @@ BOUNDED: dict[str, Rule] = {
     **_named("erfc", lambda r, x: (-x * x).call("exp") * -_GAUSSIAN),
     **_named("fabs", lambda r, x: _sign(x).unless(x.equals(0), 0)),
     **_named("copysign", lambda r, x, y: _sign(x) * _sign(y), 0),
-    **_named(EXTREMES, _share, lambda r, a, b: _share(r, b, a)),
+    **dict.fromkeys(EXTREMES, (_share, lambda r, a, b: _share(r, b, a))),
     **_named("fdim", *(lambda r, a, b, k=k: r.filled(k).unless(r.equals(0), 0) for k in (1, -1))),
 }
 """Rules whose partials are finite wherever the operands are."""

@@ -13,25 +13,19 @@ from zymase.ir.min_cut import SINK, SOURCE, Network
 
 _SAVING = 8.0  # The cost of a word on the tape, where a multiplication costs 1.
 _OPCODES = {
-    "fadd": 1,
-    "fsub": 1,
-    "fmul": 1,
-    "fdiv": 9,
-    "load": 1,
-    "phi": math.inf,
-    "alloca": math.inf,
-    "frem": math.inf,
+    **dict.fromkeys(("fadd", "fsub", "fmul", "load"), 1.0),
+    **dict.fromkeys(("udiv", "sdiv", "urem", "srem"), 2.0),
+    "fdiv": 9.0,
+    **dict.fromkeys(("phi", "alloca", "frem", "atomicrmw", "cmpxchg", "va_arg"), math.inf),
 }
-_OPCODES |= dict.fromkeys(("udiv", "sdiv", "urem", "srem"), 2) | dict.fromkeys(
-    ("atomicrmw", "cmpxchg", "va_arg"), math.inf
-)
-_CHEAP_CALLS = {"sqrt": 12.0} | dict.fromkeys(
-    "fabs copysign fma fmuladd maxnum minnum maximum minimum floor ceil trunc smax smin umax umin abs scale".split(),  # noqa: SIM905
-    1.0,
-)
+_CHEAP_CALLS = {
+    **dict.fromkeys(("fabs", "copysign", "fma", "fmuladd", "scale", "floor", "ceil", "trunc"), 1.0),
+    **dict.fromkeys(("maxnum", "minnum", "maximum", "minimum", "smax", "smin", "umax", "umin", "abs"), 1.0),
+    "sqrt": 12.0,
+}
 
 
-def cost(x: Instruction, can_repeat: Callable[[Instruction], bool]) -> float:
+def _cost_again(x: Instruction, can_repeat: Callable[[Instruction], bool]) -> float:
     """No costly maths function is computed again, which also keeps a SIMD variant from rounding it another way."""
     if x.opcode == "call":
         return _CHEAP_CALLS.get(externals.maths_name(x), math.inf)
@@ -62,7 +56,7 @@ class Plan:
                 self._needed[self.scope_of(value)][value] = None
 
     def _cost(self, value: Value) -> float:
-        return cost(value, self._can_repeat) if isinstance(value, Instruction) else math.inf
+        return _cost_again(value, self._can_repeat) if isinstance(value, Instruction) else math.inf
 
     def _cut(self, scope: Scope, needed: list[Value]) -> list[Value]:
         def sources(value: Value) -> list[Value]:

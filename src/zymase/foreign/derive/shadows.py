@@ -13,6 +13,7 @@ from zymase.foreign.analysis.places import Place
 from zymase.foreign.analysis.pointers import ADDRESS_ARITHMETIC, data_operands
 from zymase.foreign.code import types
 from zymase.foreign.code.builder import Builder
+from zymase.foreign.code.debug import is_of_a_string
 from zymase.foreign.code.module import (
     Constant,
     Global,
@@ -115,8 +116,7 @@ class Shadows:
 
     def store_pointers(self, builder: Builder, x: Instruction) -> None:
         value, address = x.operands
-        held = self.activity.pointers.held_at(x, address, value.type)
-        if not self.activity.shadowed.isdisjoint(held):
+        if self.activity.may_hold_pointers(x, value.type):
             if value.type.kind in ("struct", "array"):
                 return self._store_members(builder, x, self[value], self[address])
             shadow_of_access(x, builder.store(self[value], self[address]))
@@ -133,7 +133,12 @@ class Shadows:
         """Emit the shadow of a copy or a fill."""
         activity, (target, source, count, *rest) = self.activity, x.arguments
         ends = [target, source][: 1 + (externals.is_copy(x) and activity.has_shadow(source))]
-        layout = layout_of(activity, [activity.pointers.accessed(x, end) for end in ends], integer_of(count))
+
+        def layout_at(*addresses: Value) -> Layout:
+            places = [activity.pointers.accessed(x, address) for address in addresses]
+            return layout_of(activity, places, integer_of(count), has_pointers=not is_of_a_string(self.module, x))
+
+        layout = layout_at(*ends)
         if not (layout.has_floats or layout.has_pointers):
             return
         written, read = map(activity.pointers.of, (target, source))
@@ -141,7 +146,7 @@ class Shadows:
         if len(ends) == 1 or (is_apart and not layout.known and not layout.has_pointers):
             self._note(builder.clear_bytes(self[target], builder.resize(count, I64)), layout)
             # Whatever else the target may hold at other times, it now holds what the source does.
-            layout = layout_of(activity, [activity.pointers.accessed(x, source)], integer_of(count))
+            layout = layout_at(source)
         if len(ends) == 2 and (layout.has_floats or layout.has_pointers):
             copy = self._note(builder.call(VOID, x.callee, self[target], self[source], count, *rest), layout)
             self.linear.apart.update([copy] * is_apart)

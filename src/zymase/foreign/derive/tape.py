@@ -9,9 +9,8 @@ from zymase.foreign.code.builder import Builder
 from zymase.foreign.code.module import Value
 from zymase.foreign.code.types import POINTER, VOID
 
-_REGION = "tape"
-SCRATCH = _REGION
-"""The region of the part that has been popped, which is free for other uses."""
+TAPE = "tape"
+"""The region of the tape, whose popped part is free for other uses."""
 
 
 def frame_layout(values: Sequence[Value]) -> tuple[dict[Value, int], int]:
@@ -49,7 +48,7 @@ class Tape:
     def push(self, builder: Builder, contents: dict[Value, Value]) -> None:
         (offsets, size), start = frame_layout(list(contents)), self.position(builder)
         for value, offset in offsets.items():
-            builder.store(contents[value], builder.offset(start, offset)).region = _REGION
+            builder.store(contents[value], builder.offset(start, offset)).region = TAPE
         self.move_to(builder, builder.offset(start, size))
 
     def pop(self, builder: Builder, values: Sequence[Value]) -> dict[Value, Value]:
@@ -58,5 +57,5 @@ class Tape:
         self.move_to(builder, start)
         loads = {value: builder.load(value.type, builder.offset(start, offset)) for value, offset in offsets.items()}
         for load in loads.values():
-            load.region = _REGION
+            load.region = TAPE
         return dict(loads)

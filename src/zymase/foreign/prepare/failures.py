@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from zymase.foreign import runtime
+from zymase.foreign.analysis import externals
 from zymase.foreign.code.builder import Builder, redirect, remove
 from zymase.foreign.code.debug import position_of
 from zymase.foreign.code.graphs import postorder
-from zymase.foreign.code.module import Block, Function, Module, undefined
+from zymase.foreign.code.module import Block, Function, Instruction, Module, undefined
 from zymase.foreign.code.types import VOID
 
 _CAUSES = {
@@ -17,8 +18,8 @@ _CAUSES = {
     "throw": "a C++ exception was thrown",
     "abort": "the code called abort",
     "exit": "the code called exit",
-    "St3__1": "the code needs the binary of libc++, as streams do; print with printf instead",
 }
+MISSING_CODE = "the code needs the binary of the C++ library, as files, string streams and threads do"
 
 
 def cut_failures(module: Module) -> None:
@@ -52,19 +53,24 @@ def cut_failures(module: Module) -> None:
 
 
 def _end_at_missing_code(module: Module, function: Function) -> None:
-    """What only libc++'s binary has is mostly for streams, and then often on a path that reports an error."""
+    """Such code is often on a path that only reports an error, so it is not refused ahead of time."""
     for block in function.blocks:
-        if any("St3__1" in x.callee and not module.functions[x.callee].blocks for x in block.instructions):
+        if any(_is_missing(module, x) for x in block.instructions):
             remove(block.terminator)
             Builder(module, block).emit(VOID, "unreachable")
     drop_unreachable(function)
 
 
+def _is_missing(module: Module, x: Instruction) -> bool:
+    return externals.is_missing(x.callee) and not module.functions[x.callee].blocks
+
+
 def _fail(builder: Builder, doomed: Block) -> None:
     ahead = reversed(postorder([doomed], lambda block: block.successors))
     calls = [x for block in ahead for x in block.instructions if x.opcode == "call"]
-    known = ((x, cause) for word, cause in _CAUSES.items() for x in calls if word in x.callee)
-    call, cause = next(known, (calls[-1] if calls else doomed.terminator, "the code reached a point of no return"))
+    known = [(x, cause) for word, cause in _CAUSES.items() for x in calls if word in x.callee]
+    known += [(x, MISSING_CODE) for x in calls if _is_missing(builder.module, x)]
+    call, cause = known[0] if known else ((calls or [doomed.terminator])[-1], "the code reached a point of no return")
     runtime.fail_if(builder, None, cause, position_of(builder.module, call))
 
 
