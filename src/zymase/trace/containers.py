@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from zymase.trace.context import Poison, Remedy, Site, refuse, store, trace
-from zymase.trace.immutable import SEALED_CLASS, package_of
+from zymase.trace.context import Poison, Remedy, Site, current_line, refuse, store, trace
+from zymase.trace.immutable import SEALED_CLASS, is_immutable, package_of
 from zymase.trace.journal import Shared
 
 _HEAP_CLASS = 1 << 9
@@ -262,6 +262,10 @@ def leaves(tree: Any) -> list[Any]:
     return [node for node in nodes(tree) if kind_of(type(node)) is None]
 
 
+def holds_only_constants(tree: Any) -> bool:
+    return all(map(is_immutable, leaves(tree)))
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any, *, in_place: bool = False) -> Any:
     """Apply `function` to each leaf in order, and keep shared and cyclic containers so.
 
@@ -388,9 +392,8 @@ def changing(container: object) -> Iterator[None]:
         obstacle.refuse()
     for double, site in cell.doubles.items():
         if not double.poison:
-            line = position.line if (position := trace().builder.position) else "?"
-            problem = f"may or may not be the one changed on line {line}, as the data decides; make one of them a copy"
-            store(double, double.doubt(problem, site))
+            problem = f"may or may not be the one changed on line {current_line()}, as the data decides"
+            store(double, double.doubt(f"{problem}; make one of them a copy", site))
     store(cell, cell.get())
     yield
 

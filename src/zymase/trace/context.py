@@ -172,6 +172,10 @@ def here(tag: object) -> Site:
     return trace().site((tag, trace().builder.position))
 
 
+def current_line() -> int | str:
+    return position.line if (position := trace().builder.position) else "?"
+
+
 def store(cell: Cell, content: Any) -> None:
     trace().journal.store(cell, content)
 

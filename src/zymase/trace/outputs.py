@@ -13,7 +13,7 @@ from zymase.trace.choices import Choice
 from zymase.trace.containers import Contents, Extra, kind_of
 from zymase.trace.context import Poison, refuse, trace
 from zymase.trace.flow.forms import identical
-from zymase.trace.flow.join import Maybe
+from zymase.trace.flow.join import Maybe, may_be_unbound
 from zymase.trace.immutable import is_immutable
 from zymase.trace.inputs import Inputs, Source
 from zymase.trace.journal import UNBOUND
@@ -172,7 +172,7 @@ class Outputs:
         keys, items = contents
         if not all(isinstance(key, Extra) or is_immutable(key) for key in keys or ()):
             refuse("compiled code cannot return a dict or a set with objects as keys; use strings, numbers or tuples")
-        if keys and any(isinstance(item, Maybe) and item.absent is UNBOUND for item in items):
+        if keys and any(may_be_unbound(item) for item in items):
             return self._attributes(keys, items)
         recipes = list(map(self._recipe, items))
         return lambda call: Contents(keys, tuple(recipe(call) for recipe in recipes))
@@ -182,7 +182,7 @@ class Outputs:
         entries = []
         for key, item in zip(keys, items, strict=True):
             slots: list[int] = []
-            while isinstance(item, Maybe) and item.absent is UNBOUND:
+            while may_be_unbound(item):
                 slots, item = [*slots, self._slot(item.present)], item.value
             entries.append((key, slots, self._recipe(item)))
 

@@ -29,7 +29,7 @@ def settled_tree(tree: Any, action: str, *, born_after: int | None = None) -> An
             leaf.cannot(f"{action}; make it an array").refuse()
         if isinstance(leaf, Poison):
             leaf.refuse()
-        is_new = born_after is not None and isinstance(leaf, Transient) and vars(leaf)["born"] > born_after
+        is_new = born_after is not None and isinstance(leaf, Transient) and leaf.born > born_after
         if is_new or isinstance(leaf, Maybe | Choice):
             refuse(f"only arrays, numbers and constants can {action}, in containers that do not depend on the data")
     return tree

@@ -232,7 +232,7 @@ class _Attempt:
                 return choice(move(x.code), map_leaves(leaf, x.options, in_place=True))
             if isinstance(x, Maybe):
                 return Maybe(move(x.present), map_leaves(leaf, x.value, in_place=True), x.absent)
-            if isinstance(x, Deferred) and vars(x)["born"] > self.opened:
+            if isinstance(x, Deferred) and x.born > self.opened:
                 args, kwargs = map_leaves(leaf, (x.args, x.kwargs))
                 return replace(x, args=args, kwargs=kwargs)
             return x

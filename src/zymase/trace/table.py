@@ -6,7 +6,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -110,9 +110,13 @@ def run(name: object, implementation: Implementation, args: tuple[Any, ...], kwa
         raise
 
 
+def unsupported(function: object) -> NoReturn:
+    refuse(f"{name_of(function)} is not supported on traced values; write it with functions that are")
+
+
 def dispatch(function: object, /, *args: Any, **kwargs: Any) -> Any:
     """Call the traced form of a function."""
     load_for(function)
     if function not in FUNCTIONS:
-        refuse(f"{name_of(function)} is not supported on traced values; write it with functions that are")
+        unsupported(function)
     return run(function, FUNCTIONS[function], args, kwargs)

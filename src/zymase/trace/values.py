@@ -12,7 +12,7 @@ from zymase.ir.core import Constant, Data, DType, Extent, Shape, Value, now
 from zymase.ir.ops import Span, Window
 from zymase.trace import layout as layouts
 from zymase.trace.concrete import concrete
-from zymase.trace.context import Poison, Remedy, refuse, store, trace
+from zymase.trace.context import Poison, Remedy, current_line, refuse, store
 from zymase.trace.journal import Shared
 from zymase.trace.layout import Layout
 from zymase.trace.table import METHODS, PROPERTIES, dispatch, implements, run
@@ -142,6 +142,7 @@ class Transient:
     """An object of the tracer's own that may hold traced values, and so cannot cross a join."""
 
     stands_for: ClassVar[type | None] = None  # The class of what plain Python would have in its place.
+    born: int
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
@@ -232,9 +233,8 @@ class Base(Shared):
         store(self, value)
         for double, site in self.doubles.items():
             if not isinstance(double.content, Poison):
-                line = position.line if (position := trace().builder.position) else "?"
                 reason = (
-                    f"this array may or may not share memory with the one written on line {line}, "
+                    f"this array may or may not share memory with the one written on line {current_line()}, "
                     "so Zymase cannot tell what it holds; make one of the two a .copy()"
                 )
                 store(double, Poison(reason, site, (Remedy.PEEL, Remedy.STATIC) if site else ()))

@@ -162,3 +162,20 @@ def test_the_identity_of_a_chosen_tuple_is_refused(x):
 @refused("whether two numbers are one object")
 def test_the_identity_of_a_chosen_float_is_refused(x):
     return (np.nan if x[0] > 0 else 1.0) is np.nan  # refused
+
+
+@like_python(*BOTH)
+def test_a_key_may_be_none_or_hold_a_tuple(x):
+    sign, groups = 1 if x[0] > 0 else None, {0: [], 1: []}
+    for v in x:
+        groups.setdefault(int(v > 0), []).append(v)
+    return groups, sign in {1}, {(1, 2): 1, (None, 2): 2}[sign, 2], {((1, 2), 3): 1}.get(((int(x[0] > 0), 2), 3), 0)
+
+
+@like_python(*BOTH)
+def test_a_value_that_may_be_none_is_matched(x):
+    match x[0] if x[0] > 0 else None:
+        case None:
+            return x[1]
+        case float(v):
+            return v

@@ -156,3 +156,8 @@ def test_a_container_that_a_branch_has_appended_is_not_changed(x):
 def test_tuples_keep_their_identity(x):
     points = [(item, 2 * item) for item in x]
     return sum(p[0] * q[1] for p in points for q in points if p is not q)
+
+
+@like_python((wave(4),), (-abs(wave(4)),))
+def test_an_empty_list_gives_way_to_a_default(x):
+    return [item for item in x if item > 0] or [x[0]]

@@ -283,3 +283,10 @@ def test_what_compiled_code_lacks_is_not_caught_as_an_error(x):
         values.close()  # refused
     except AttributeError:
         return x
+
+
+@like_python()
+def test_a_strict_zip_runs_until_its_lengths_differ(x):
+    with contextlib.suppress(ValueError):
+        for k, item in zip(range(3), x, strict=True):
+            x[k] = 2 * item

@@ -138,3 +138,8 @@ def test_a_queue_keeps_its_order_while_its_items_move_up():
 
     assert_like_numpy(smoothed, (wave(400),))
     assert_right_derivatives(smoothed, (wave(90),))
+
+
+def test_sorting_a_short_list_with_a_nan_is_refused():
+    with pytest.raises(zy.ZymaseError, match="with a NaN"):
+        zy.jit(lambda x: sorted(x), backend="interpreter")(np.array([2.0, np.nan, 1.0]))

@@ -25,7 +25,7 @@ def can_be_chosen(value: Any, join: Join) -> bool:
     if cell := owned(value):
         sites = cast(Site, type(value)), join.site
         return cell.born < join.opened and any(trace().uses(site, Remedy.CHOOSE) for site in sites)
-    is_old_closure = isinstance(value, Transient) and callable(value) and vars(value)["born"] < join.opened
+    is_old_closure = isinstance(value, Transient) and callable(value) and value.born < join.opened
     return is_old_closure or is_named(value)
 
 

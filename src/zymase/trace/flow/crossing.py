@@ -11,6 +11,7 @@ from zymase.trace.context import Poison, Remedy, Site, store, trace
 from zymase.trace.flow.forms import Same, widen
 from zymase.trace.flow.join import Form, Join
 from zymase.trace.journal import Cell, Shared
+from zymase.trace.lists import plain
 
 
 class ResultCell(Cell):
@@ -49,7 +50,7 @@ class Crossing:
         """Read the cells at the end of one path, and note which of their arrays share memory there."""
         join = self.join
         join.arrived = {}
-        values = [x for cell, form in self.forms.items() for x in form.flatten(cell.get(), join)]
+        values = [x for cell, form in self.forms.items() for x in form.flatten(plain(cell.get()), join)]
         reach = {form: base.with_doubles() for form, base in join.arrived.items()}
         for form, bases in reach.items():
             self._shared.update((form, base) for base in bases if base.born < join.opened)

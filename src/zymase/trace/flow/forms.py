@@ -94,7 +94,7 @@ def form_of(value: Any, join: Join) -> Form:
 
 
 def _is_new(value: object, join: Join) -> bool:
-    return isinstance(value, Transient) and vars(value)["born"] > join.opened
+    return isinstance(value, Transient) and value.born > join.opened
 
 
 def _open(value: Any, join: Join) -> Form:

@@ -8,23 +8,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn, TypeGuard
 
 from zymase.ir.core import Extent, Type, Value
 from zymase.trace.choices import Choice
-from zymase.trace.context import Poison, Remedy, Site
-from zymase.trace.journal import Shared
+from zymase.trace.context import Poison, Remedy, Site, refuse
+from zymase.trace.journal import UNBOUND, Shared
 from zymase.trace.operands import is_scalar
 from zymase.trace.values import Array, Transient
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Maybe:
     """`value` where `present` is true, and otherwise `absent`, which is None or `UNBOUND`."""
 
     present: Value
     value: Any
     absent: Any
+
+    def _refuse(self, *_: object) -> NoReturn:
+        refuse("a value that is None in some runs cannot be used in this way; test it with 'is None' first")
+
+    __eq__ = __hash__ = _refuse
+
+
+def may_be_unbound(x: object) -> TypeGuard[Maybe]:
+    return isinstance(x, Maybe) and x.absent is UNBOUND
 
 
 @dataclass

@@ -11,7 +11,7 @@ import operator
 import sys
 import types
 from collections.abc import MappingView, Sequence
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from zymase.trace.choices import Choice
 from zymase.trace.containers import adopt, cell_of, changing, kind_of, namespace_of, owned
 from zymase.trace.context import Poison, Refusal, here, refuse, require, store, trace
 from zymase.trace.flow.branches import choose, split
-from zymase.trace.flow.join import Maybe
+from zymase.trace.flow.join import may_be_unbound
 from zymase.trace.immutable import IMMUTABLE_TYPES, is_immutable, is_steady, package_of
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.lists import GrowingList, plain
@@ -69,7 +69,7 @@ def get_attribute(owner: Any, name: str, default: Any = UNBOUND) -> Any:
         if owner.is_text and hasattr(str, name):
             return calls.Native(functools.partial(calls.call, getattr(str, name), owner))
         return split(owner, lambda option: get_attribute(usable(option), name, default))
-    if owned(owner) and _may_be_unset(field := namespace_of(owner).get(name)):
+    if owned(owner) and may_be_unbound(field := namespace_of(owner).get(name)):
         return _if_set(owner, name, field, default)
     try:
         if (value := _find(owner, name)) is UNBOUND:
@@ -85,7 +85,7 @@ def _if_set(owner: Any, name: str, field: Any, default: Any) -> Any:
     """Look up an attribute that an object has in some runs only."""
 
     def if_set() -> Any:
-        return _if_set(owner, name, inner, default) if _may_be_unset(inner := field.value) else inner
+        return _if_set(owner, name, inner, default) if may_be_unbound(inner := field.value) else inner
 
     def otherwise() -> Any:
         if special(owner, "getattr") or special(owner, "getattribute"):
@@ -101,15 +101,11 @@ def _if_set(owner: Any, name: str, field: Any, default: Any) -> Any:
 
 def has_attribute(owner: Any, name: str) -> Any:
     field, is_set = namespace_of(owner).get(name) if owned(owner) else None, True
-    if not _may_be_unset(field) or special(owner, "getattr"):
+    if not may_be_unbound(field) or special(owner, "getattr"):
         return get_attribute(owner, name, missing := object()) is not missing
-    while _may_be_unset(field):
+    while may_be_unbound(field):
         is_set, field = is_set & scalar(field.present, python=True), field.value
     return _member(type(owner).__mro__, name) is not UNBOUND or is_set
-
-
-def _may_be_unset(field: Any) -> TypeGuard[Maybe]:
-    return isinstance(field, Maybe) and field.absent is UNBOUND
 
 
 def _find(owner: Any, name: str) -> Any:
@@ -234,7 +230,7 @@ def get_field(owner: Any, name: str, /) -> Any:
     cls, namespace = type(owner), namespace_of(owner)
     if name == "__dict__" and cls.__dictoffset__:
         for field in namespace.values():
-            if _may_be_unset(field):
+            if may_be_unbound(field):
                 require(field.present, Refusal, "which attributes this object has depends on the data; set them all")
         copy = adopt(dict(namespace))
         cell_of(copy).frozen = Poison("compiled code cannot change an object through its __dict__; use setattr")

@@ -16,9 +16,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from zymase.ir import build, ops
-from zymase.ir.core import Extent, as_extent
+from zymase.ir.core import Extent, as_extent, as_value
 from zymase.trace import containers
 from zymase.trace.choices import Choice
+from zymase.trace.concrete import concrete
 from zymase.trace.context import Poison, Remedy, Site, here, refusal, refuse, store, trace
 from zymase.trace.flow import loops
 from zymase.trace.flow.branches import branch, split
@@ -45,6 +46,7 @@ OWN_ITERATOR = (object, "__iter__")
 _LONGEST_UNROLLED_LIST, _LONGEST_UNROLLED_LIST_OF_MUTABLES = 32, 100
 _LARGEST_COPIED_ITEM = 1024
 
+_BE_CHANGED = "be changed while a loop runs over it"
 _COLLECTIONS = (str, bytes, tuple, frozenset, list, dict, set, collections.deque, MappingView)
 
 
@@ -67,7 +69,7 @@ class Counted(Transient):
             check()
 
     def __len__(self) -> int:
-        return max(operator.index(python_int(self.length)), 0)
+        return max(int(concrete(as_value(self.length), "the number of these items")), 0)
 
     def __getitem__(self, key: Any) -> Any:
         return dispatch((Counted, "__getitem__"), self, key)
@@ -173,10 +175,15 @@ def source_of(iterable: Any, *, may_roll: bool = True) -> Counted | Producer:
     return iterator.take_rest()
 
 
+def _check_not_grown(items: Any) -> None:
+    if rows := rows_of(storable(items)):
+        rows.cannot(_BE_CHANGED).refuse()
+
+
 def _over_rows(items: list[Any], rows: Rows) -> Counted:
     def check() -> None:
         if rows_of(storable(items)) is not rows:
-            rows.cannot("be changed while a loop runs over it").refuse()
+            rows.cannot(_BE_CHANGED).refuse()
 
     return Counted(rows.length, rows.item, checks=(check,))
 
@@ -217,8 +224,7 @@ def _over_collection(collection: Any, *, may_roll: bool) -> Counted:
     copied = tuple(collection) if table else ()
 
     def check() -> None:
-        if rows := rows_of(storable(collection)):
-            rows.cannot("be changed while a loop runs over it").refuse()
+        _check_not_grown(collection)
         if len(collection) != length:
             refuse("this container changes its length while a loop runs over it; loop over a copy")
 
@@ -226,7 +232,7 @@ def _over_collection(collection: Any, *, may_roll: bool) -> Counted:
         check()
         if table and not isinstance(place, int):
             if not containers.same_items(copied, collection):
-                table.cannot("be changed while a loop runs over it").refuse()
+                table.cannot(_BE_CHANGED).refuse()
             return table.item(place)
         is_indexed = type(collection) in (list, tuple)
         return collection[place] if is_indexed else next(itertools.islice(collection, place, None))
@@ -279,8 +285,7 @@ def for_all(site: Site, iterable: Any, action: Callable[[Any], object]) -> None:
 def _live_items(items: list[Any]) -> Iterator[Any]:
     """Yield the items of a list that the loop over it may add to."""
     for place in itertools.count():
-        if rows := rows_of(storable(items)):
-            rows.cannot("be changed while a loop runs over it").refuse()
+        _check_not_grown(items)
         if place >= len(items):
             return
         yield items[place]

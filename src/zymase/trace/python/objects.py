@@ -13,8 +13,8 @@ from zymase.ir import build
 from zymase.ir.core import as_value, constant
 from zymase.trace import host, operands
 from zymase.trace.choices import Choice
-from zymase.trace.concrete import concrete, dependence
-from zymase.trace.containers import changing, copied_at, kind_of, leaves, nodes, owned
+from zymase.trace.concrete import concrete
+from zymase.trace.containers import changing, copied_at, holds_only_constants, kind_of, leaves, nodes, owned
 from zymase.trace.context import Poison, Raised, Refusal, Remedy, here, refuse, require, trace
 from zymase.trace.flow.array_forms import same_array
 from zymase.trace.flow.branches import choose, split, switch
@@ -110,6 +110,7 @@ def _check_identity(x: object) -> None:
 
 def hashable(key: Any) -> Any:
     """Make the numbers and the text in a key plain."""
+    key = usable(key)
     if isinstance(key, host.Text | Choice):
         return key.known()
     if isinstance(key, Scalar):
@@ -131,8 +132,8 @@ NO_KEY = _NoKey()
 
 def with_key(entries: Any, key: Any, action: Callable[[Any], Any]) -> Any:
     """Evaluate `action` on a plain key. One that the data decides is tried against each of the entries."""
-    parts = key if type(key) is tuple else (key,)
-    is_open = any(isinstance(x, Choice) or (isinstance(x, Scalar) and dependence(x.value).on_data) for x in parts)
+    parts = leaves(key) if isinstance(key, tuple) else (key,)
+    is_open = any(isinstance(x, Choice | Maybe) or sequences.is_from_data(x) for x in parts)
     if not (is_open and 0 < len(entries) <= _MOST_KEYS_TRIED):
         return action(hashable(key))
     if isinstance(key, Choice):
@@ -178,6 +179,16 @@ def get_entry(entries: dict[Any, Any], key: Any, /) -> Any:
         return value
 
     return with_key(entries, key, look_up)
+
+
+def set_default(entries: Any, key: Any, default: Any = None, /) -> Any:
+    def look_up(key: Any) -> Any:
+        if not dict.__contains__(entries, key):
+            with changing(entries):
+                dict.__setitem__(entries, add_key(key), plain(default))
+        return dict.__getitem__(entries, key)
+
+    return with_key(entries := usable(entries), storable(key), look_up)
 
 
 @on_each_option(2)
@@ -280,7 +291,7 @@ def _on_sequences(name: str, left: Any, right: Any = None) -> Any:
     alike = isinstance(right, list | GrowingList) if is_list else isinstance(left, tuple) and isinstance(right, tuple)
     if alike and name == "add" and is_list:
         return collect(here("join"), left, right)
-    if alike and name in _MIRRORED and not all(map(is_immutable, (*leaves(left), *leaves(right)))):
+    if alike and name in _MIRRORED and not holds_only_constants((left, right)):
         return _compare_sequences(name, items_of(left), items_of(right))
     return NotImplemented
 

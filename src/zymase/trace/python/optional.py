@@ -10,8 +10,7 @@ from zymase.trace.choices import Choice
 from zymase.trace.containers import owned
 from zymase.trace.context import Poison, Refusal, require
 from zymase.trace.flow.branches import split
-from zymase.trace.flow.join import Maybe
-from zymase.trace.journal import UNBOUND
+from zymase.trace.flow.join import Maybe, may_be_unbound
 from zymase.trace.lists import GrowingList, plain, rows_of
 
 _NONE_HERE = "a value that depends on the data is None here; test it with 'is None' first"
@@ -19,7 +18,7 @@ _NONE_HERE = "a value that depends on the data is None here; test it with 'is No
 
 def storable(value: Any) -> Any:
     """Check that a cell or a container holds something, which may still be None in some runs."""
-    while isinstance(value, Maybe) and value.absent is UNBOUND:
+    while may_be_unbound(value):
         require(value.present, UnboundLocalError, "a variable is read before it has a value")
         value = value.value
     if isinstance(value, Poison):

@@ -6,7 +6,7 @@ import sys
 import types
 from collections.abc import Iterator, MappingView, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from zymase.trace.immutable import is_immutable, is_steady
 from zymase.trace.lists import GrowingList, Rows
 from zymase.trace.operands import as_array, is_supported
 from zymase.trace.python.iteration import Counted, OneShot, counted, items_of
-from zymase.trace.table import name_of
+from zymase.trace.table import name_of, unsupported
 from zymase.trace.values import Array, Scalar, Traced
 
 _SERIES = ("polynomial", "chebyshev", "legendre", "hermite", "hermite_e", "laguerre")
@@ -65,10 +65,6 @@ def depends_on_data(tree: Any) -> bool:
 
 def are_constant(tree: Any) -> bool:
     return all(known(x.read()) is not None if isinstance(x, Traced) else is_immutable(x) for x in leaves(tree))
-
-
-def unsupported(function: object) -> NoReturn:
-    refuse(f"{name_of(function)} is not supported on traced values; write it with functions that are")
 
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

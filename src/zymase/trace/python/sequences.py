@@ -46,7 +46,7 @@ def _varies(key: Any) -> bool:
     return bool(depends.sites or depends.on_data)
 
 
-def _is_from_data(key: Any) -> bool:
+def is_from_data(key: Any) -> bool:
     return isinstance(key, Scalar) and dependence(key.value).on_data
 
 
@@ -101,7 +101,7 @@ def get_item(sequence: Any, key: Any) -> Any:
         return adopt(sequence[key])
     if varies := _varies(key):
         _roll_from_the_start(sequence)
-    on_data, length = _is_from_data(key), len(sequence)
+    on_data, length = is_from_data(key), len(sequence)
     if _is_uniform(sequence) and (on_data or length > _LONGEST_UNROLLED_LOOKUP):
         return scalar(as_array(list(sequence))[python_int(index_of(key))].read(), python=bool(python_type(sequence[0])))
     if varies and (rows := long_table(sequence, here("table"))):
@@ -133,7 +133,7 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
         position = _position(key, rows.length)
         rows, row, sources = with_room_for(rows, usable(value))
         put_rows(items, rows.with_row(position, row, sources))
-    elif items and _is_from_data(key):
+    elif items and is_from_data(key):
         switch(site, as_value(_position(key, len(items))), range(len(items)), lambda k: set_item(items, k, value))
     else:
         with changing(items):
@@ -158,7 +158,7 @@ def _pop_first(items: Any, rows: Rows) -> None:
 
 def pop(owner: Any, key: Any = -1, /) -> Any:
     items = plain(owner)
-    if rows := rolled(items, here("pop")) if items and _is_from_data(key) else rows_of(items):
+    if rows := rolled(items, here("pop")) if items and is_from_data(key) else rows_of(items):
         position = _position(key, rows.length)
         item = rows.item(position)
         if isinstance(key, int) and key == 0:

@@ -23,7 +23,7 @@ from zymase.trace.python.frames import tail_recursions
 from zymase.trace.python.iteration import for_each
 from zymase.trace.python.matching import Matcher
 from zymase.trace.python.objects import negation
-from zymase.trace.python.optional import storable, usable
+from zymase.trace.python.optional import on_each_option, storable, usable
 from zymase.trace.roots import Global
 from zymase.trace.values import Scalar, scalar
 
@@ -161,6 +161,8 @@ class Statements(Expressions):
         for target in node.targets:
             match target:
                 case ast.Name(id=name) if name in self.frame.names.local:
+                    if self.frame.cell(name).get() is UNBOUND:
+                        self.frame.without_value(name)
                     store(self.frame.cell(name), UNBOUND)
                 case ast.Subscript(value=owner, slice=key):
                     objects.delete_item(self.value(owner), self.value(key))
@@ -214,14 +216,13 @@ class Statements(Expressions):
         self._loop(node, drive, lambda _: self.run(node.body))
 
     def _Match(self, node: ast.Match) -> None:
-        subject = self.held(node.subject)
-
-        def attempt(cases: Sequence[ast.match_case]) -> None:
+        @on_each_option(1, or_none=True)
+        def attempt(subject: Any, cases: Sequence[ast.match_case]) -> None:
             if cases:
-                matcher = Matcher(self)
-                matcher.attempt(cases[0], subject, lambda: self.run(cases[0].body), lambda: attempt(cases[1:]))
+                rest = functools.partial(attempt, subject, cases[1:])
+                Matcher(self).attempt(cases[0], subject, lambda: self.run(cases[0].body), rest)
 
-        attempt(node.cases)
+        attempt(self.held(node.subject), node.cases)
 
     def _loop(self, node: ast.stmt, drive: Callable[[loops.Body], None], iteration: Callable[[Any], None]) -> None:
         frame, broken = self.frame, Cell("a break", False)

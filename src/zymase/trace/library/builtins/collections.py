@@ -12,6 +12,7 @@ from zymase.trace import containers, host
 from zymase.trace.choices import Choice
 from zymase.trace.context import here
 from zymase.trace.flow.branches import split
+from zymase.trace.flow.join import Maybe
 from zymase.trace.immutable import is_immutable
 from zymase.trace.library.builtins.folds import any_of
 from zymase.trace.library.builtins.lists import matches
@@ -19,7 +20,7 @@ from zymase.trace.lists import GrowingList, plain
 from zymase.trace.python import attributes, objects
 from zymase.trace.python.calls import call, takes_optional
 from zymase.trace.python.iteration import Counted, counted, for_all, items_of
-from zymase.trace.python.optional import usable
+from zymase.trace.python.optional import storable, usable
 from zymase.trace.table import implements
 from zymase.trace.values import Array, Traced, python_int
 
@@ -51,6 +52,7 @@ def _dict(source: Any = (), /, **entries: Any) -> dict[Any, Any]:
 
 implements(dict.fromkeys)(lambda keys, value=None, /: _dict([(key, value) for key in items_of(keys)]))
 implements(dict.__getitem__)(objects.get_entry)
+implements(dict.setdefault)(takes_optional(objects.set_default))
 implements(operator.delitem)(objects.delete_item)
 
 
@@ -66,20 +68,20 @@ def _contains(container: Any, item: Any, /) -> Any:
     container = usable(container)
     if type(container) in (list, tuple):
         return any_of(matches(container, item))
-    if isinstance(item := usable(item), Choice):
+    if isinstance(item := storable(item), Choice | Maybe):
         return split(item, lambda option: _contains(container, option))
+    item = usable(item)
     if method := attributes.special(container, "contains"):
         return objects.truth(call(method, container, item))
     if isinstance(container, Array):
         return objects.truth((container == item).any())
     if isinstance(container, str | host.Text):
         return objects.hashable(item) in objects.hashable(container)
-    is_known = all(map(is_immutable, containers.leaves(item)))
     if isinstance(container, Mapping | Set) and not isinstance(item, Traced):
         return objects.with_key(container, item, lambda key: key in container)
     if isinstance(container, range) and isinstance(item, Traced) and item.dtype.kind in "biu" and container:
         low, high = sorted((container[0], container[-1]))
         return objects.truth((low <= item) & (item <= high) & ((item - low) % container.step == 0))
-    if is_known and is_immutable(container):
+    if containers.holds_only_constants(item) and is_immutable(container):
         return item in container
     return any_of(matches(container, item))

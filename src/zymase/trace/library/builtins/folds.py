@@ -12,7 +12,7 @@ from zymase.ir import build
 from zymase.trace.context import here, require, store, trace
 from zymase.trace.flow.branches import choose
 from zymase.trace.flow.crossing import ResultCell
-from zymase.trace.flow.join import Maybe
+from zymase.trace.flow.join import may_be_unbound
 from zymase.trace.flow.loops import Body
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.library.builtins.iterators import mapped
@@ -41,7 +41,7 @@ class _Running:
 
     def _split(self, if_bound: Callable[[Any], Any], otherwise: Callable[[], Any]) -> Any:
         so_far = self._cell.get()
-        if isinstance(so_far, Maybe) and so_far.absent is UNBOUND:
+        if may_be_unbound(so_far):
             return choose(here("first"), scalar(so_far.present, python=True), lambda: if_bound(so_far.value), otherwise)
         return otherwise() if so_far is UNBOUND else if_bound(so_far)
 
@@ -51,7 +51,7 @@ class _Running:
         so_far = self._cell.get()
         if so_far is UNBOUND:
             raise error(message)
-        if isinstance(so_far, Maybe) and so_far.absent is UNBOUND:
+        if may_be_unbound(so_far):
             require(so_far.present, error, message)
             so_far = so_far.value
         return if_bound(so_far)

@@ -19,7 +19,7 @@ from zymase.trace.flow.branches import branch, choose
 from zymase.trace.flow.catching import attempt
 from zymase.trace.flow.crossing import ResultCell
 from zymase.trace.flow.forms import identical
-from zymase.trace.flow.join import Maybe
+from zymase.trace.flow.join import may_be_unbound
 from zymase.trace.flow.loops import Body
 from zymase.trace.journal import UNBOUND, Cell
 from zymase.trace.library import indexing
@@ -134,7 +134,10 @@ def _below(count: Extent, length: Extent) -> Any:
 def _zip(*iterables: Any, strict: bool = False) -> OneShot:
     iterators = list(map(_iter, iterables))
     generators = [x for x in iterators if not isinstance(x.source, Counted)]
-    if len(generators) > 1 or (generators and strict) or any(isinstance(x.source, Pulled) for x in generators):
+    # Lengths are compared beforehand where they can be, unless a handler would see that no trip had run.
+    lengths_differ = len({x.source.length for x in iterators if isinstance(x.source, Counted)}) > 1
+    checks_late = strict and (generators or (lengths_differ and trace().builder.watchers))
+    if checks_late or len(generators) > 1 or any(isinstance(x.source, Pulled) for x in generators):
         return OneShot(Pulled(functools.partial(_pull_row, iterators, strict=strict)))
     sources = [iterator.take_rest() for iterator in iterators]
     sequences = [source for source in sources if isinstance(source, Counted)]
@@ -408,7 +411,7 @@ def _next(iterator: Any, default: Any = UNBOUND, /) -> Any:
     result = found.get()
     if result is UNBOUND:
         raise StopIteration
-    if isinstance(result, Maybe) and result.absent is UNBOUND:
+    if may_be_unbound(result):
         require(result.present, StopIteration, "")
         return result.value
     return result

@@ -15,11 +15,9 @@ import numpy as np
 from zymase.ir import build
 from zymase.trace import containers
 from zymase.trace.choices import Choice
-from zymase.trace.concrete import dependence
-from zymase.trace.containers import changing
+from zymase.trace.containers import changing, holds_only_constants
 from zymase.trace.context import Refusal, here, refuse, require
 from zymase.trace.flow.branches import choose
-from zymase.trace.immutable import is_immutable
 from zymase.trace.items import Field, Item, Record
 from zymase.trace.library.builtins.iterators import mapped
 from zymase.trace.lists import Rows, plain, rows_of
@@ -29,13 +27,9 @@ from zymase.trace.python.calls import call, takes_optional
 from zymase.trace.python.iteration import append, collect, counted, extend, for_all, items_of
 from zymase.trace.python.optional import storable, usable
 from zymase.trace.table import Implementation, implements
-from zymase.trace.values import Array, Scalar, Traced, python_int
+from zymase.trace.values import Array, Traced, python_int
 
 _LONGEST_UNROLLED_SORT = 16
-
-
-def _is_known(tree: Any) -> bool:
-    return all(map(is_immutable, containers.leaves(tree)))
 
 
 @implements(list)
@@ -80,7 +74,7 @@ def _reverse(owner: Any, /) -> None:
 @takes_optional
 def _insert(owner: Any, index: Any, item: Any, /) -> None:
     items, index = plain(owner), usable(index)
-    if not rows_of(items) and not (isinstance(index, Scalar) and dependence(index.value).on_data):
+    if not rows_of(items) and not sequences.is_from_data(index):
         with changing(items):
             items.insert(index, storable(item))
         return
@@ -142,6 +136,9 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     if not _holds_traced(ranks):
         # Python's sort asks only whether one item is less than another.
         return [x for _, x in sorted(pairs, key=functools.cmp_to_key(lambda a, b: -precedes(a, b)))]
+    for leaf in containers.leaves(ranks) if len(pairs) > 2 else ():
+        if is_scalar(leaf):
+            _require_no_nan(leaf)
     # Only neighbours swap, which keeps equal items in order.
     for end in range(1, len(pairs)):
         for k in range(end, 0, -1):
@@ -149,6 +146,10 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
             sides = (functools.partial(tuple, side) for side in ((b, a), (a, b)))
             pairs[k - 1 : k + 1] = usable(choose(here("swap"), precedes(b, a), *sides))
     return [x for _, x in pairs]
+
+
+def _require_no_nan(keys: Any) -> None:
+    require(value_of(keys == keys), Refusal, "Python's order of a list with a NaN in it is arbitrary; use np.sort")
 
 
 def _holds_traced(tree: Any) -> bool:
@@ -167,7 +168,7 @@ def _sorted_rows(items: Rows, ranks: Rows, *, reverse: bool) -> Rows:
         ranks.cannot("be sorted, except by numbers or tuples of them; give a key").refuse()
     step = -1 if reverse else 1  # Reversing before and after keeps equal items in order.
     keys = ranks.stored()[::step]
-    require(value_of(keys == keys), Refusal, "Python's order of a list with a NaN in it is arbitrary; use np.sort")
+    _require_no_nan(keys)
     order = np.argsort(keys, kind="stable") if keys.ndim == 1 else np.lexsort(keys.T[::-1])
     return items.holding(with_shape(value_of(items.stored()[::step][order][::step]), items.stored().extents))
 
@@ -178,7 +179,7 @@ def _sort(items: Any, /, *, key: Any = None, reverse: bool = False) -> None:
 
 
 def _bisect(side: Any, items: Any, x: Any) -> Any:
-    if _is_known((items, x)):
+    if holds_only_constants((items, x)):
         return (bisect.bisect_left if side == "left" else bisect.bisect_right)(items, x)
     if not is_scalar(x):
         refuse("compiled code can bisect only a list of numbers; use heapq for tuples")
@@ -199,7 +200,7 @@ implements(bisect.insort_right)(lambda a, x: _insert(a, _bisect("right", a, x), 
 def _on_heaps(function: Any) -> Callable[[Implementation], Implementation]:
     def register(traced: Implementation) -> Implementation:
         def implementation(heap: Any, /, *items: Any) -> Any:
-            if _is_known((heap, items)):
+            if holds_only_constants((heap, items)):
                 with changing(heap):
                     return function(heap, *items)
             sequences.rolled(heap, here("heap"), *items)
