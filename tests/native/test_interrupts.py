@@ -18,6 +18,15 @@ def on_scalars(x, goal):
         value = np.sin(value)
     return value
 
+def round_a_ring(x, goal):
+    print("running", flush=True)
+    value, i, start = x[0], 0, np.int64(0)
+    while value < goal:
+        start += len(x) * (i - start == len(x))
+        value *= x[i - start]
+        i += 1
+    return value
+
 def on_arrays(x, goal):
     print("running", flush=True)
     for _ in range(int(goal) ** 60):
@@ -32,7 +41,7 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize("name", ["on_scalars", "on_arrays"])
+@pytest.mark.parametrize("name", ["on_scalars", "round_a_ring", "on_arrays"])
 def test_ctrl_c_stops_an_endless_loop_and_the_function_still_works(name, tmp_path):
     script = tmp_path / "endless.py"
     script.write_text(SCRIPT.format(name=name))

@@ -76,7 +76,9 @@ class Interrupts:
         """A loop that indexes an array with its counter ends, one way or another, when it has gone through it."""
         (body,) = loop.regions
         counter = body.args[0]
-        shifted = {op.result for op in body.ops if op.definition in (ops.ADD, ops.SUB) and counter in op.operands}
+        changing = set(body.values())
+        sums = (op for op in body.ops if op.definition in (ops.ADD, ops.SUB))
+        shifted = {op.result for op in sums if [x for x in op.operands if x in changing] == [counter]}
         indices = (op.operands[0] for op in body.ops if op.definition is ops.POSITION)
         starts = (span.start for op in body.ops if op.definition in WINDOWED for span in ops.window_of(op))
         walks = not {counter, *shifted}.isdisjoint([*indices, *starts])
