@@ -124,3 +124,12 @@ def test_long_columns_of_singles_sum_as_accurately_as_numpys_pairs(dtype):
     sums = zy.jit(lambda x: (x.T.copy().sum(axis=1), x.sum()), backend="native")(x)
     np.testing.assert_allclose(sums[0], np.full(80, 10_000, dtype), rtol=1e-6, strict=True)
     np.testing.assert_allclose(sums[1], 800_000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(3000,), (300_000,), (3, 3000), (400, 400)])
+def test_a_product_takes_its_factors_in_order_and_so_does_not_overflow(shape):
+    def products(x):
+        turns = np.where(np.arange(shape[-1]) % 2, 1 / 1024, 1024.0) * np.exp(x - x)
+        return x.prod(), x.prod(axis=0), turns.prod(), turns.prod(axis=-1), (turns * turns.max()).prod(axis=-1)
+
+    assert_like_numpy(products, (np.arange(float(np.prod(shape))).reshape(shape),), backends=["native"])

@@ -57,6 +57,11 @@ def is_stored(x: Value) -> bool:
     return not x.op or bool(x.op.regions or x.made_by(ops.RESHAPE, ops.REDUCE, ops.DOT, *ops.WRITES))
 
 
+def keeps_order(op: Op) -> bool:
+    """Tell whether an op is a product of floats. In another order it could overflow, and turn a zero into NaN."""
+    return op.definition is ops.REDUCE and op.attrs["combine"] is ops.MUL and op.result.kind == "f"
+
+
 def cost_of(op: Op) -> int:
     """Return the work of computing one element, with an addition as 1."""
     return op.definition.cost if isinstance(op.definition, ops.Elementwise) else int(op.definition not in FREE)

@@ -216,10 +216,10 @@ _RULES: dict[OpDef, dict[str, Rule]] = {
     ops.SELECT: {"b": lambda w, *args: w.select(*args)},
 }
 
-# Reductions may take their terms in any order, and LLVM vectorises them only in these forms.
+# LLVM vectorises a reduction only in these forms. A product keeps its order.
 _FOLDS: dict[OpDef, Rule] = {
     ops.ADD: _opcode("fadd reassoc"),
-    ops.MUL: _opcode("fmul reassoc"),
+    ops.MUL: _opcode("fmul"),
     ops.MAX: _intrinsic("maximum"),
     ops.MIN: _intrinsic("minimum"),
 }

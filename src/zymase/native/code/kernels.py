@@ -17,6 +17,7 @@ from zymase.native import scalars
 from zymase.native.code.elements import Elements, Index, Place
 from zymase.native.code.memory import Memory, View
 from zymase.native.code.nests import Loop, Nest, Places
+from zymase.native.kinds import keeps_order
 from zymase.native.own_ops import UNSET
 from zymase.native.parallel.nests import shared_nest
 from zymase.native.plan import access
@@ -106,6 +107,8 @@ class Kernels:
         x, axes = op.operands[0], op.attrs["axes"]
         survey = access.Survey(None, x, self.memory.lazy)
         loops = self._loops(survey, x.shape, target, axes)
+        if keeps_order(op) and not loops[-1].independent:
+            loops = [loop._replace(lanes=1) for loop in sorted(loops, key=lambda loop: loop.axis)]
         last, count = self._with_accumulators(loops[-1], survey), self._estimate(loops[-1:])
         is_scalar = last.lanes == 1 and count > access.LONGEST_UNROLLED
         in_memory = last.independent and (is_scalar or (count > last.lanes and self._is_large(survey, axes)))

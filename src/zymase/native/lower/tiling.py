@@ -16,7 +16,7 @@ from zymase.ir.copier import Copier
 from zymase.ir.core import Block, Effect, Op, Type, Value, as_value
 from zymase.ir.ops import Span
 from zymase.native import scalars
-from zymase.native.kinds import goes_to_numpy
+from zymase.native.kinds import goes_to_numpy, keeps_order
 from zymase.native.lower import complexes
 from zymase.native.own_ops import unset
 from zymase.native.plan.fusion import lazy_values
@@ -53,7 +53,7 @@ def _result_axis(op: Op, axis: int) -> int | None:
 def _operand_axes(op: Op, axis: int) -> list[int | None] | None:
     """Return the axis of each operand that runs along an axis of the op's space, if the op can be split there."""
     rest: list[int | None] = [None] * (len(op.operands) - 1)
-    if goes_to_numpy(op) or op.definition is ops.CALL:
+    if goes_to_numpy(op) or op.definition is ops.CALL or (keeps_order(op) and axis in op.attrs["axes"]):
         return None
     if isinstance(op.definition, ops.Elementwise) or op.definition is ops.REDUCE:
         return [axis] * len(op.operands)

@@ -11,6 +11,7 @@ from zymase.ir.remarks import Topic, remark
 from zymase.native.code.elements import Elements
 from zymase.native.code.memory import View
 from zymase.native.code.nests import Loop
+from zymase.native.kinds import keeps_order
 from zymase.native.parallel.cuts import Cut, Partials
 from zymase.native.plan.access import Survey
 
@@ -47,7 +48,11 @@ def shared_nest(
         )
         for loop, length in zip(loops, lengths, strict=True)
     ]
-    counts = [min(cut.tasks_in(length), _ENOUGH_TASKS) for cut, length in zip(cuts, lengths, strict=True)]
+    in_order = reduction and keeps_order(reduction)
+    counts = [
+        1 if in_order and not loop.independent else min(cut.tasks_in(length), _ENOUGH_TASKS)
+        for loop, cut, length in zip(loops, cuts, lengths, strict=True)
+    ]
     if max(counts, default=1) < 2:
         yield loops, target
         return

@@ -14,7 +14,7 @@ from zymase.ir import ops
 from zymase.ir.analysis import use_counts
 from zymase.ir.core import Block, Op, Value
 from zymase.ir.ranges import Ranges
-from zymase.native.kinds import FREE, cost_of, goes_to_numpy, is_contiguous
+from zymase.native.kinds import FREE, cost_of, goes_to_numpy, is_contiguous, keeps_order
 from zymase.native.own_ops import MATMUL, OVERLAY, ROUTINE, UFUNC
 
 _CACHE_BYTES = 256 * 1024
@@ -96,6 +96,8 @@ class _Fusion:
         elif definition is MATMUL:
             for x in arrays:
                 self._needs_rows(x)
+        elif keeps_order(op) and self.work.get(arrays[0], 0) >= ops.LIBM_COST:
+            self._needs_memory(arrays[0])  # It takes one term at a time, and costly ones are better made in vectors.
         elif definition in ops.LOOPS:
             for x in arrays:
                 self._needs_memory(x)
