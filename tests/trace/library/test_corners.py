@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 import scipy.fft
 import scipy.linalg
+import scipy.ndimage
+import scipy.spatial
 import scipy.special
+import scipy.stats
 
 import zymase as zy
-from tests.support import assert_like_numpy, assert_same, wave
+from tests.support import assert_like_numpy, assert_right_derivatives, assert_same, wave
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -18,6 +21,8 @@ X = wave(5)
 SPOILT = np.array([1, np.inf, 2, 4, np.nan, -1, 3])
 BYTES = np.arange(3, dtype=np.uint8)
 POLES = np.array([0, -3, -1, 1, 2, 2.5, np.inf])
+ENDS = np.array([-np.inf, -1, 0, 1.999999, 2, 1e15, np.inf, np.nan])
+DECAYS = np.array([[-1e18, 0, 0], [1e18, -1e-3, 0], [0, 1e-3, -2]])
 
 
 @pytest.mark.parametrize(
@@ -45,6 +50,15 @@ POLES = np.array([0, -3, -1, 1, 2, 2.5, np.inf])
         (lambda x: (scipy.fft.irfftn(x[:, None]), np.fft.fftn(x[0])), X),
         (lambda x: scipy.linalg.norm(x[:0]), X),
         (lambda z: (int(z[0]), float(z[1]), math.exp(z[2]), complex(z[0], z[1]), complex(1, z[2])), 3 * X + 1j),
+        (lambda x: scipy.linalg.expm(np.stack([x, x.T, 9 * wave(3, 3)])), DECAYS),
+        (lambda x: scipy.linalg.solve_banded((0, 0), x[None] + 1, x), BYTES),
+        (lambda x: scipy.spatial.distance.pdist(x[:6].reshape(3, 2), "minkowski", p=np.inf), SPOILT),
+        (lambda x: scipy.ndimage.rotate(x, 60, reshape=False, order=0), wave(9, 11)),
+        (
+            lambda k: (scipy.stats.poisson.pmf(k, 2), scipy.stats.dlaplace.cdf(k, 1), scipy.stats.dlaplace.sf(k, 1)),
+            ENDS,
+        ),
+        (lambda x: (scipy.stats.truncnorm.cdf(x, -2, 2), scipy.stats.truncnorm.logsf(x, -2, 2)), ENDS),
         (lambda x: scipy.special.betaln(x[:, None], x[:-1]), POLES),
         (lambda x: (math.fsum(x), math.fsum(y for y in x if y), cmath.log(x[2], 3)), np.array([1e30, 1, -1e30])),
     ],
@@ -68,6 +82,17 @@ def test_the_condition_number_of_nan_is_nan_or_an_error_as_this_numpy_has_it():
 def test_no_other_complex_number_drops_its_imaginary_part(convert, z):
     with pytest.raises(TypeError, match="real number"):
         zy.jit(lambda z: convert(z), backend="interpreter")(z)
+
+
+def test_the_exponential_of_a_triangle_has_a_derivative_outside_it():
+    assert_right_derivatives(
+        lambda x: np.trace(scipy.linalg.expm(x)), (np.triu(5 * wave(2, 2)) - 6 * np.eye(2),), backends=["interpreter"]
+    )
+
+
+def test_a_filter_that_overflows_its_integers_is_refused():
+    with pytest.raises(zy.ZymaseError, match="too large for int32"):
+        zy.jit(lambda x: scipy.ndimage.correlate(x, [4]), backend="interpreter")(np.int32([2**30]))
 
 
 def test_an_exact_sum_has_the_derivative_of_a_plain_one():

@@ -23,6 +23,13 @@ def test_the_gradient_is_that_of_the_steps_taken():
     np.testing.assert_allclose(zy.grad(loss, backend="interpreter")(1.5), finite_differences(loss, 1.5), rtol=1e-7)
 
 
+def test_the_extra_arguments_may_be_an_array():
+    def solved(args):
+        return solve_ivp(lambda t, y, rate=1.0: -rate * y, (0, 1), [1.0], "RK23", args=args).y
+
+    assert_like_numpy(solved, (np.zeros(1),), backends=["interpreter"])
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [

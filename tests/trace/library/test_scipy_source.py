@@ -54,7 +54,7 @@ FROZEN = stats.t(3, scale=2)
         lambda y: ndimage.gaussian_filter(y, 0.5) + ndimage.uniform_filter(y) + ndimage.laplace(y) + ndimage.sobel(y),
         lambda y: signal.convolve(y, y) + signal.fftconvolve(y, y[::-1]) + signal.hilbert(y, 9).imag,
         lambda y: signal.correlate(np.outer(y, y), y[:4].reshape(2, 2), "same", "direct"),
-        lambda y: signal.filtfilt([1, 0.5], [1, 0.3], y, padlen=2) + signal.savgol_filter(y, 3, 1),
+        lambda y: signal.filtfilt(y[:2], [1, 0.3], y, padlen=2) + signal.savgol_filter(y, 3, 1),
         lambda y: special.spherical_jn(1, y) + special.lambertw(y).real + special.zeta(2, 2 + y),
         lambda y: special.multigammaln(y + 3, 2) + FROZEN.logpdf(y) + FROZEN.cdf(y),
         lambda y: (

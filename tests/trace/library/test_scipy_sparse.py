@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse
 
 import zymase as zy
-from tests.support import assert_right_derivatives, assert_same, wave
+from tests.support import assert_like_numpy, assert_right_derivatives, assert_same, wave
 
 DENSE = np.where(abs(wave(4, 5)) > 0.6, wave(4, 5), 0) * [[1], [0], [1], [1]]
 GLOBAL = scipy.sparse.csr_matrix(DENSE)
@@ -85,6 +85,27 @@ def test_a_matrix_is_assembled_from_indices_that_depend_on_the_data(backend):
     assert_same((type(got), got.toarray()), (type(want), want.toarray()))
 
 
+def test_the_padding_of_diagonals_does_not_become_entries():
+    def stored(x):
+        a = scipy.sparse.diags_array([x, x], offsets=[1, -1]).tocsr()
+        return a.data, a.indices, a.indptr
+
+    assert_like_numpy(stored, (wave(3),), backends=["interpreter"])
+
+
+@pytest.mark.parametrize("name", CLASSES[:3])
+def test_a_new_matrix_shares_its_data_where_scipys_does(name):
+    def doubled(a, x):
+        a = a.copy()  # SciPy leaves notes of its own on a matrix that it converts.
+        made = [type(a)(a), type(a)(a, copy=True), a.tocoo(), a.tocoo(copy=False), a.tocoo(copy=True)]
+        made += [scipy.sparse.coo_array((x, ([0, 1], [1, 0])), copy=copy) for copy in (False, True)]
+        a.data *= 2
+        x *= 2
+        return [b.toarray() for b in made]
+
+    assert_like_numpy(doubled, (getattr(scipy.sparse, name)(DENSE), wave(2)), backends=["interpreter"])
+
+
 def test_writing_into_a_matrix_is_refused():
     def write(a):
         a[0, 0] = 1.0
@@ -106,9 +127,10 @@ def test_indices_outside_the_matrix_raise(backend):
         (lambda a: a + 1, "csr_array"),
         (lambda a: a.multiply(a), "csr_array"),
         (lambda a: a * wave(5), "csr_array"),
+        (lambda a: a.todense(), "csr_matrix"),
         (lambda a: a @ wave(5), "bsr_array"),
     ],
 )
 def test_other_uses_are_refused(function, name):
-    with pytest.raises(zy.ZymaseError, match=r"only|tocsr|needs constants"):
+    with pytest.raises(zy.ZymaseError, match=r"only|tocsr|toarray|needs constants"):
         zy.jit(function)(getattr(scipy.sparse, name)(DENSE))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import special as sp
+from scipy import stats
 
 import zymase as zy
 from tests.support import assert_like_numpy, assert_same
@@ -22,6 +23,28 @@ def test_every_partial_derivative_matches_finite_differences():
         CALLS, slopes, results(step * direction), results(-step * direction), strict=True
     ):
         np.testing.assert_allclose(slope, np.subtract(high, low) / (2 * step), rtol=1e-6, atol=1e-8, err_msg=str(call))
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        *((f, x) for f in (sp.erfcx, sp.dawsn, lambda x: sp.wofz(x + 1j).imag) for x in (41.0, 1e9)),
+        *((lambda x, sigma=sigma: sp.voigt_profile(x, sigma, 2 * x), 0.5) for sigma in (0.0, 1e-8, 0.02)),
+        (lambda sigma: sp.voigt_profile(0.5, sigma, 1), 0.02),
+        *((lambda t, df=df: sp.stdtr(df, t), 0.5) for df in (1e17, np.inf)),
+        (lambda a: stats.beta.pdf([0, 0.5, 1], a, 2 * a).sum(), 2.0),
+        (lambda p: stats.binom.sf(1, 3, p), 0.3),
+    ],
+)
+def test_a_slope_keeps_its_digits_where_the_usual_formula_fails(function, x):
+    step = 1e-4 * x
+    want = (function(x + step) - function(x - step)) / (2 * step)
+    np.testing.assert_allclose(zy.grad(lambda x: function(x), backend="interpreter")(x), want, rtol=1e-6)
+
+
+def test_a_binomial_probability_has_a_slope_where_the_outcome_is_certain():
+    slopes = zy.jacfwd(lambda p: stats.binom.pmf(np.arange(4), 3, p), backend="interpreter")
+    assert_same([slopes(0.0), slopes(1.0)], [np.array([-3.0, 3, 0, 0]), np.array([0.0, 0, -3, 3])])
 
 
 def test_second_derivatives_and_batches_solve_bessels_equation():

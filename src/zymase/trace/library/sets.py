@@ -80,11 +80,7 @@ def _named_unique(function: Any, wanted: tuple[bool, ...], x: Any, /) -> Any:
 implements(np.unique_all)(functools.partial(_named_unique, np.unique_all, (True, True, True)))
 implements(np.unique_inverse)(functools.partial(_named_unique, np.unique_inverse, (False, True, False)))
 implements(np.unique_counts)(functools.partial(_named_unique, np.unique_counts, (False, False, True)))
-
-
-@implements(np.unique_values)
-def _unique_values(x: Any, /) -> Any:
-    return _unique(x, equal_nan=False, sorted=np.lib.NumpyVersion(np.__version__) < "2.3.0")
+implements(np.unique_values)(lambda x, /: _unique(x, equal_nan=False, sorted=False))
 
 
 @implements(np.isin)

@@ -11,10 +11,12 @@ DENSE = np.triu(wave(3, 4))
 def uses_of(cls):
     a = cls(DENSE)
     names = ["__matmul__", "__rmatmul__", "__mul__", "__rmul__", "__truediv__", "__neg__", "dot", "transpose"]
+    is_array = isinstance(a, sp.sparray)
+    names += ["todense"] * is_array
 
     def call(x):
         products = a @ x, x[:3] @ a, a.transpose().dot(x[:3]), -(2 * a * 3) / 4 @ x
-        return products, a.toarray(), a.diagonal()
+        return products, a.toarray(), a.diagonal(), a.diagonal(2), *([a.todense()] if is_array else [])
 
     return Case(
         [getattr(cls, name) for name in [*names, "toarray", "diagonal"]],

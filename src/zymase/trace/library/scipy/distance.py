@@ -32,6 +32,16 @@ def _cosine(u: Any, v: Any) -> Any:
     return 1 - xp.where(abs(cosine) > 1, xp.sign(cosine), cosine)
 
 
+def _chebyshev(u: Any, v: Any) -> Any:
+    return xp.where(xp.isnan(u - v), 0, abs(u - v)).max(-1, initial=0)
+
+
+def _minkowski(u: Any, v: Any, p: Any = 2) -> Any:
+    if (order := float(p)) == 0:
+        refuse("the metric minkowski has no meaning for p=0")
+    return _chebyshev(u, v) if order == np.inf else _length(u - v, order)
+
+
 def _mahalanobis(u: Any, v: Any, *, VI: Any) -> Any:
     square = (((u - v) @ as_array(VI, u.dtype)) * (u - v)).sum(-1)
     return xp.where(square == 0, 0, xp.sqrt(square))
@@ -42,8 +52,8 @@ _METRICS: dict[str, Callable[..., Any]] = {
     "euclidean": lambda u, v: _length(u - v),
     "sqeuclidean": lambda u, v: xp.square(u - v).sum(-1),
     "cityblock": lambda u, v: _length(u - v, 1),
-    "chebyshev": lambda u, v: xp.where(xp.isnan(u - v), 0, abs(u - v)).max(-1, initial=0),
-    "minkowski": lambda u, v, p=2: _length(u - v, p),
+    "chebyshev": _chebyshev,
+    "minkowski": _minkowski,
     "cosine": _cosine,
     "correlation": lambda u, v: _cosine(u - u.mean(-1, keepdims=True), v - v.mean(-1, keepdims=True)),
     "seuclidean": lambda u, v, *, V: _length((u - v) / xp.sqrt(as_array(V, u.dtype))),

@@ -77,13 +77,16 @@ def _solve_ivp(
         refuse(f"solve_ivp is supported with the methods {', '.join(_STEPPERS)}")
     first, last = (dispatch(float, t) for t in items_in(t_span))
     options = {"first_step": first_step, "max_step": max_step, "rtol": rtol, "atol": atol}
-    solver = call(_start, getattr(scipy.integrate, method), fun, args or (), first, y0, last, **options)
+    solver = call(
+        _start, getattr(scipy.integrate, method), fun, () if args is None else args, first, y0, last, **options
+    )
     if t_eval is None:
         return call(_result, solver, *call(_at_each_step, solver))
     times, direction = as_array(t_eval), xp.sign(last - first)
     if times.ndim != 1:
         raise ValueError("`t_eval` must be 1-dimensional.")
-    require(value_of(direction != 0), Refusal, "solve_ivp with t_eval needs a span of time that is not empty")
+    has_steps = (direction != 0) & (xp.size(y0) > 0)
+    require(value_of(has_steps), Refusal, "solve_ivp with t_eval needs a state and a span of time that are not empty")
     is_inside = (direction * (times - first) >= 0) & (direction * (times - last) <= 0)
     require(value_of(is_inside), ValueError, "Values in `t_eval` are not within `t_span`.")
     require(value_of(direction * xp.diff(times) > 0), ValueError, "Values in `t_eval` are not properly sorted.")

@@ -76,6 +76,10 @@ for _name in _WRAPPED.split():
     if (_wrapper := getattr(helpers.np_compat, _name)) is not getattr(np, _name):
         implements(_wrapper)(functools.partial(_without_device, getattr(np, _name)))
 
+# The wrapper of `solve` calls NumPy's private loops, to read a vector as NumPy 2 does anyway.
+if helpers.np_compat.linalg.solve is not np.linalg.solve:
+    implements(helpers.np_compat.linalg.solve)(functools.partial(dispatch, np.linalg.solve))
+
 
 def _apply_where(
     cond: Any, args: Any, f1: Any, f2: Any = None, /, *, fill_value: Any = None, kwargs: Any = None, xp: Any = None

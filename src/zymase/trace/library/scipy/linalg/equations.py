@@ -17,7 +17,7 @@ from zymase.trace.library import linalg
 from zymase.trace.library.composing import xp
 from zymase.trace.library.routines import Solver
 from zymase.trace.library.scipy.linalg.arguments import lapack_operands, require_single, square_operands
-from zymase.trace.operands import with_shape
+from zymase.trace.operands import as_array, result_dtype, with_shape
 from zymase.trace.table import implements
 from zymase.trace.values import new_array, python_int
 
@@ -61,7 +61,8 @@ def _solve_banded(
     l_and_u: Any, ab: Any, b: Any, overwrite_ab: Any = False, overwrite_b: Any = False, check_finite: Any = True
 ) -> Any:
     lower, upper = map(operator.index, l_and_u)
-    bands, b = lapack_operands(ab, b, check_finite=check_finite)
+    inexact = (as_array(x, result_dtype(as_array(x), 1.0)) for x in (ab, b))
+    bands, b = lapack_operands(*inexact, check_finite=check_finite)
     require_single("solve_banded", bands, b)
     bands = with_shape(bands, (lower + upper + 1, bands.shape[1]), "l + u + 1 does not equal ab.shape[0]")
     b = with_shape(b, (bands.shape[1], *b.shape[1:]), "shapes of ab and b are not compatible.")

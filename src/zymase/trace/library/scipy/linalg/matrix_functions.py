@@ -14,6 +14,7 @@ from zymase.ir import build, ops, stacks
 from zymase.ir.core import INDEX, Data, Effect, Value
 from zymase.trace.context import Refusal
 from zymase.trace.library import linalg, norms
+from zymase.trace.library.composing import frozen, with_slope_of
 from zymase.trace.library.routines import Routine
 from zymase.trace.library.scipy.linalg.arguments import require_single
 from zymase.trace.library.scipy.linalg.equations import SYLVESTER
@@ -37,6 +38,25 @@ def _halvings(a: Any) -> Any:
     return np.where(np.isfinite(count) & (count > 0), count, 0)[..., None, None]
 
 
+def _squared_back(start: Value, small: Any, halvings: Any) -> Value:
+    """Square the exponential of a `small` matrix once for each halving.
+
+    Halving for a fast rate rounds the slow ones away. In a triangular matrix, such as that of a chain of decays, the
+    diagonal is known at each step, and putting it right restores the rest.
+    """
+    is_triangular = ~(np.triu(small, 1).any((-2, -1), keepdims=True) & np.tril(small, -1).any((-2, -1), keepdims=True))
+    is_known = build.both(stacks.on_diagonal(start.shape), stretch(value_of(is_triangular), start.shape))
+    rates, remaining = np.linalg.diagonal(small)[..., None], stretch(value_of(halvings, INDEX), start.shape)
+
+    def squared(k: Value, power: Value) -> list[Value]:
+        square = build.matmul(power, power)
+        exact = frozen(stretch(value_of(np.exp(rates * np.exp2(new_array(k) + 1.0))), start.shape))
+        mended = build.select(is_known, with_slope_of(square, exact), square)
+        return [build.select(build.lt(k, remaining), mended, power)]
+
+    return build.loop(build.reduce(ops.MAX, remaining), [start], squared)[0]
+
+
 @implements(scipy.linalg.expm)
 def _expm(A: Any) -> Any:
     """Halve the matrix until a Padé approximant fits, then square the result as often."""
@@ -54,14 +74,8 @@ def _expm(A: Any) -> Any:
         return low + powers[3] @ high
 
     even, odd = in_squares(_PADE[::2]), small @ in_squares(_PADE[1::2])
-    remaining = stretch(value_of(halvings, INDEX), x.shape)
-
-    def squared(k: Value, power: Value) -> list[Value]:
-        return [build.select(build.lt(k, remaining), build.matmul(power, power), power)]
-
     start = build.emit(ops.SOLVE, value_of(even - odd), value_of(even + odd))
-    (power,) = build.loop(build.reduce(ops.MAX, remaining), [start], squared)
-    return array_or_scalar(build.convert(power, np.result_type(dtype, np.float32)))
+    return array_or_scalar(build.convert(_squared_back(start, small, halvings), np.result_type(dtype, np.float32)))
 
 
 def _root(a: Data) -> Data:

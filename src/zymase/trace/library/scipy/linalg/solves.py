@@ -120,10 +120,8 @@ def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: Any = False, chec
     if check_finite:
         require_finite(a)
     ord = ord if ord is None or isinstance(ord, str) else float(ord)
-    if (
-        type(scipy.linalg.norm(np.ones([n if n in (0, 1) else 2 for n in a.extents], a.dtype), ord, axis, keepdims))
-        is not float
-    ):
+    sample = np.ones([n if n in (0, 1) else 2 for n in a.extents], a.dtype)
+    if type(scipy.linalg.norm(sample, ord, axis, keepdims)) is not float:
         return norms.norm(a, ord, axis, keepdims)
     # SciPy takes the plain cases to BLAS or LAPACK, which avoid overflow and give a Python float.
     largest = np.max(abs(a), initial=0)

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.ndimage
 
 from zymase.ir import ops
@@ -50,6 +49,12 @@ def as_output(result: Any, image: Array, output: Any, *, is_exact: Any) -> Any:
     if dtype.kind in "biu":
         reason = "scipy.ndimage would cut this result to integers, where rounding decides; cast the image to float"
         require(value_of(dtype != BOOL and is_exact), Refusal, reason)
+    if dtype.kind in "iu":
+        # Only types of under 32 bits wrap around in the same way on every processor.
+        fits = abs(result) <= min(max(np.iinfo(dtype).max, 2**31 - 1), 2**53)
+        require(
+            value_of(fits), Refusal, f"this result of scipy.ndimage is too large for {dtype}; cast the image to float"
+        )
     if result.dtype.kind == "c" and dtype.kind != "c":
         if output is not None:
             refuse("a complex result needs a complex output=")

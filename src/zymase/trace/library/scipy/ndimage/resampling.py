@@ -88,13 +88,9 @@ def _map_coordinates(
     return as_output(result, image, output, is_exact=order == 0 and are_whole(image, cval))
 
 
-def _places(shape: Any) -> Any:
-    """Return the coordinates of each pixel, along the last axis."""
-    return xp.moveaxis(xp.indices(shape, float), 0, -1)
-
-
 def _shift(input: Any, shift: Any, *args: Any, **kwargs: Any) -> Any:
-    return _map_coordinates(input, xp.moveaxis(_places(as_array(input).shape) - shift, -1, 0), *args, **kwargs)
+    places = xp.moveaxis(xp.indices(as_array(input).shape, float), 0, -1)
+    return _map_coordinates(input, xp.moveaxis(places - shift, -1, 0), *args, **kwargs)
 
 
 def _affine_transform(
@@ -104,7 +100,9 @@ def _affine_transform(
     if matrix.extents != (image.ndim, image.ndim):
         refuse("affine_transform is supported with a square matrix that has a row for each axis, and an offset")
     shape = (output if isinstance(output, Array) else image).shape if output_shape is None else output_shape
-    return _map_coordinates(image, xp.moveaxis(_places(shape) @ matrix.T + offset, -1, 0), output, *args, **kwargs)
+    # The terms are added in SciPy's order, as the last bit decides whether a point on the edge is inside.
+    terms = (place[..., None] * column for place, column in zip(xp.indices(shape, float), matrix.T, strict=True))
+    return _map_coordinates(image, xp.moveaxis(sum(terms, as_array(offset)), -1, 0), output, *args, **kwargs)
 
 
 for _function, _implementation in ((scipy.ndimage.shift, _shift), (scipy.ndimage.affine_transform, _affine_transform)):

@@ -98,7 +98,7 @@ def _compressed(cls: Any, arrays: Any, shape: Shape, dtype: Any, *, copy: Any) -
 def _construct(cls: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy: Any = False) -> Any:
     format = cls.__name__[:3]
     if scipy.sparse.issparse(arg1) and shape is None:
-        return _like(cls(_sample(arg1), dtype=dtype), shape_of(arg1), *_triples(arg1))
+        return _converted(functools.partial(cls, dtype=dtype, copy=bool(copy)), arg1)
     if isinstance(arg1, tuple) and len(arg1) == 3 and format in ("csr", "csc") and shape is not None:
         return _compressed(cls, arg1, shape_from(shape), dtype, copy=bool(copy) or None)
     if not isinstance(arg1, tuple) or len(arg1) != 2:
@@ -109,8 +109,13 @@ def _construct(cls: Any, arg1: Any, shape: Any = None, dtype: Any = None, copy: 
     indices = [with_shape(value_of(x, INDEX), data.extents, "all arrays must have one length") for x in (rows, columns)]
     for x, size in zip(indices, shape, strict=True):
         require(build.both(build.le(0, x), build.lt(x, as_value(size))), ValueError, "an index exceeds the matrix")
-    index_dtype = (sample.row if format == "coo" else sample.indices).dtype
-    return assembled(cls, shape, indices[0], indices[1], value_of(data, sample.dtype), index_dtype)
+    if format != "coo":
+        return assembled(cls, shape, indices[0], indices[1], value_of(data, sample.dtype), sample.indices.dtype)
+    data, *coords = (
+        xp.array(x, like.dtype, copy=bool(copy) or None)
+        for x, like in zip((data, rows, columns), (sample.data, *sample.coords), strict=True)
+    )
+    return made(cls, shape, data=data, coords=tuple(coords), has_canonical_format=False)
 
 
 def _triples(matrix: Any) -> tuple[Value, Value, Any]:
@@ -118,14 +123,23 @@ def _triples(matrix: Any) -> tuple[Value, Value, Any]:
     return rows, columns, new_array(data)
 
 
-def _converted(name: str, matrix: Any, /) -> Any:
-    return _like(getattr(_sample(matrix), name)(), shape_of(matrix), *_triples(matrix))
+def _converted(convert: Callable[[Any], Any], matrix: Any) -> Any:
+    """Do what `convert` does to a sample. Where it keeps the sample's data, the result shares the matrix's."""
+    sample = _sample(matrix)
+    converted = convert(sample)
+    shares = np.shares_memory(converted.data, sample.data)
+    if converted.format == matrix.format and converted.dtype == sample.dtype:
+        return changed(matrix, type(converted), copy=not shares)
+    result = _like(converted, shape_of(matrix), *_triples(matrix))
+    return changed(result, type(result), copy=False, data=matrix.data) if shares else result
 
 
-def _convert(name: str, matrix: Any, /, copy: Any = False) -> Any:
-    if f"to{matrix.format}" == name:
-        return changed(matrix, type(matrix), copy=True) if copy else matrix
-    return _unless_constant(getattr(type(matrix), name), functools.partial(_converted, name))(matrix)
+def _convert(name: str, matrix: Any, /, copy: Any = UNSET) -> Any:
+    options = {} if copy is UNSET else {"copy": bool(copy)}
+    if f"to{matrix.format}" == name and not options.get("copy"):
+        return matrix
+    convert = functools.partial(getattr(type(matrix), name), **options)
+    return _unless_constant(convert, functools.partial(_converted, convert))(matrix)
 
 
 for _name in ("tocoo", "tocsc", "tocsr"):

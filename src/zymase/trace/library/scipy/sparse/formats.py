@@ -15,7 +15,7 @@ from zymase.trace.concrete import known
 from zymase.trace.containers import map_leaves
 from zymase.trace.context import refuse
 from zymase.trace.library.composing import xp
-from zymase.trace.library.indexing import checked_positions
+from zymase.trace.library.indexing import checked_positions, true_positions
 from zymase.trace.library.searching import places
 from zymase.trace.operands import as_array, index_of, shape_from, value_of, with_shape
 from zymase.trace.table import implements
@@ -48,12 +48,12 @@ def entries(matrix: Any) -> tuple[Value, Value, Value]:
     """Return the row, the column and the value of each stored entry. Repeats add up."""
     shape, data = shape_of(matrix), matrix.data.read()
     if matrix.format == "dia":
-        # The padding at the ends of a diagonal becomes zeros in the first row and column.
         columns = build.iota(data.shape, 1)
         offsets = with_shape(value_of(matrix.offsets, INDEX), data.shape[:1], MALFORMED)
         rows = build.sub(columns, build.broadcast(offsets, data.shape, [0]))
         inside = build.both(build.both(build.le(0, rows), build.lt(rows, shape[0])), build.lt(columns, shape[1]))
-        rows, columns, data = (build.flatten(build.select(inside, x, 0)) for x in (rows, columns, data))
+        stored = true_positions(inside)  # The rest is padding, at the ends of the diagonals.
+        rows, columns, data = (build.gather(x, stored) for x in (rows, columns, data))
         coordinates = [rows, columns]
     elif matrix.format == "coo":
         coordinates = [x.read() for x in matrix.coords]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ from zymase.trace.context import refuse, require
 from zymase.trace.library.scipy.sparse.building import sparse_product
 from zymase.trace.library.scipy.sparse.formats import MALFORMED, changed, entries, method, shape_of, summed
 from zymase.trace.operands import as_array, axis_from, is_scalar, result_dtype, value_of, with_shape
-from zymase.trace.table import dispatch
+from zymase.trace.table import dispatch, implements, refused
 from zymase.trace.values import new_array, python_int
 
 _TRANSPOSED_FORMATS = {"csr": "csc", "csc": "csr", "coo": "coo", "dia": "dia"}
@@ -132,11 +133,17 @@ def _to_array(matrix: Any, /) -> Any:
     return summed(shape_of(matrix), data, rows, columns)
 
 
+implements(scipy.sparse.csr_array.todense)(_to_array)
+refused(scipy.sparse.spmatrix.todense, reason="todense() gives an np.matrix, which is not supported; use .toarray()")
+
+
 @method("diagonal")
-def _diagonal(matrix: Any, /) -> Any:
-    (rows, columns, data), size = entries(matrix), build.least(*shape_of(matrix))
+def _diagonal(matrix: Any, /, k: Any = 0) -> Any:
+    (rows, columns, data), (height, width), k = entries(matrix), shape_of(matrix), operator.index(k)
+    size = build.greatest(build.least(build.total(height, min(k, 0)), build.total(width, -max(k, 0))), 0)
     # What is off the diagonal goes to one more place, which is then cut off.
-    return summed((build.total(size, 1),), data, build.select(build.eq(rows, columns), rows, size))[:-1].copy()
+    places = build.select(build.eq(build.add(rows, k), columns), build.minimum(rows, columns), size)
+    return summed((build.total(size, 1),), data, places)[:-1].copy()
 
 
 @method("sum")

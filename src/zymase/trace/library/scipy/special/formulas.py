@@ -131,11 +131,9 @@ def _polygamma(n: Any, x: Any) -> Any:
         refuse("scipy.special.polygamma is supported on real numbers only")
     order = operator.index(n)
     dtype = scipy.special.polygamma(order, np.ones(1, as_array(x).dtype)).dtype
-    return (
-        as_array(scipy.special.digamma(x), dtype)
-        if order == 0
-        else new_array(build.emit(ops.POLYGAMMA, value_of(x, dtype), order=order))
-    )
+    if order == 0:
+        return as_array(scipy.special.digamma(x), dtype)
+    return new_array(build.emit(ops.POLYGAMMA, value_of(x, dtype), order=order))
 
 
 @implements(scipy.special.softplus)

@@ -18,6 +18,7 @@ Row: TypeAlias = "list[Partial | None]"
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_FAR = 40  # Beyond this, the two terms of the Faddeeva function's slope cancel, and a series takes their place.
 
 
 def _real(x: Any) -> Any:
@@ -52,13 +53,51 @@ def _beta_density(a: Any, b: Any, x: Any) -> Any:
 
 
 def _student_density(df: Any, t: Any) -> Any:
-    return (1 + t * t / df) ** (-(df + 1) / 2) / (np.sqrt(df) * sp.beta(0.5, df / 2))
+    df = np.minimum(df, 1e18)  # From here on it is the normal density.
+    return np.exp(-(df + 1) / 2 * np.log1p(t * t / df)) / (np.sqrt(df) * sp.beta(0.5, df / 2))
 
 
-def _voigt_slope(x: Any, sigma: Any, gamma: Any) -> tuple[Any, Any]:
-    """Return the slope of the complex function whose real part is the Voigt profile, and the point it is at."""
-    z = (x + 1j * gamma) / (sigma * math.sqrt(2))
-    return (1j * _ERF_SLOPE - 2 * z * sp.wofz(z)) / (2 * math.sqrt(math.pi) * sigma**2), z
+def _binomial_fall(k: Any, n: Any, p: Any) -> Any:
+    """Return how fast the chance of at most `k` successes falls as `p` rises."""
+    k = np.floor(k)
+    return np.where((k >= 0) & (k < n), _beta_density(k + 1, n - k, p), 0)
+
+
+def _binomial_slope(y: Any, k: Any, n: Any, p: Any) -> Any:
+    at_an_end = _binomial_fall(k - 1, n, p) - _binomial_fall(k, n, p)
+    return np.where((p > 0) & (p < 1), y * (k / p - (n - k) / (1 - p)), at_an_end)
+
+
+def _tail(u: Any, weight: Callable[[int], int] = lambda k: 1) -> Any:
+    """Sum the asymptotic series of the Faddeeva function's slope, with the terms (2k + 1)!! u**k."""
+    return sum(weight(k) * math.prod(range(1, 2 * k + 2, 2)) * u**k for k in range(7))
+
+
+def _voigt_slopes(y: Any, x: Any, sigma: Any, gamma: Any) -> tuple[Any, Any]:
+    """Return the slope of the complex function whose real part is the Voigt profile, and the profile's for sigma."""
+    point = x + 1j * gamma
+    z, u = point / (sigma * math.sqrt(2)), (sigma / point) ** 2
+    near = (1j * _ERF_SLOPE - 2 * z * sp.wofz(z)) / (2 * math.sqrt(math.pi) * sigma**2)
+    curvature, is_far = 1j / math.pi * _tail(u, lambda k: 2 * k + 2) / point**3, abs(point) > _FAR * sigma
+    return (
+        np.where(is_far, -1j / math.pi * _tail(u) / point**2, near),
+        np.where(is_far, sigma * curvature.real, -(y + (point * near).real) / sigma),
+    )
+
+
+def _faddeeva_slope(y: Any, z: Any) -> Any:
+    u = 0.5 / (z * z)
+    return np.where((abs(z) > _FAR) & (z.imag >= 0), -1j * _ERF_SLOPE * u * _tail(u), 1j * _ERF_SLOPE - 2 * z * y)
+
+
+def _erfcx_slope(y: Any, x: Any) -> Any:
+    u = -0.5 / (x * x)
+    return np.where((abs(x) > _FAR) & (x.real >= 0), _ERF_SLOPE * u * _tail(u), 2 * x * y - _ERF_SLOPE)
+
+
+def _dawson_slope(y: Any, x: Any) -> Any:
+    u = 0.5 / (x * x)
+    return np.where((x * x).real > _FAR**2, -u * _tail(u), 1 - 2 * x * y)
 
 
 def _exprel_slope(x: Any) -> Any:
@@ -69,15 +108,15 @@ _ERROR_FUNCTIONS: dict[str, Row] = {
     "erf": [lambda y, x: _ERF_SLOPE * np.exp(-x * x)],
     "erfc": [lambda y, x: -_ERF_SLOPE * np.exp(-x * x)],
     "erfi": [lambda y, x: _ERF_SLOPE * np.exp(x * x)],
-    "erfcx": [lambda y, x: 2 * x * y - _ERF_SLOPE],
+    "erfcx": [_erfcx_slope],
     "erfcinv": [lambda y, x: -np.exp(y * y) / _ERF_SLOPE],
     "ndtri": [lambda y, p: _ROOT_TWO_PI * np.exp(y * y / 2)],
-    "dawsn": [lambda y, x: 1 - 2 * x * y],
-    "wofz": [lambda y, z: 1j * _ERF_SLOPE - 2 * z * y],
+    "dawsn": [_dawson_slope],
+    "wofz": [_faddeeva_slope],
     "voigt_profile": [
-        lambda y, *args: _voigt_slope(*args)[0].real,
-        lambda y, x, sigma, gamma: -y / sigma - math.sqrt(2) * np.multiply(*_voigt_slope(x, sigma, gamma)).real,
-        lambda y, *args: -_voigt_slope(*args)[0].imag,
+        lambda *args: _voigt_slopes(*args)[0].real,
+        lambda *args: _voigt_slopes(*args)[1],
+        lambda *args: -_voigt_slopes(*args)[0].imag,
     ],
     "fresnel": [lambda s, c, x: (np.sin(math.pi / 2 * x * x), np.cos(math.pi / 2 * x * x))],
 }
@@ -110,11 +149,12 @@ _DISTRIBUTIONS: dict[str, Row] = {
     "stdtrit": [None, lambda y, df, p: 1 / _student_density(df, y)],
     "_beta_pdf": [
         lambda y, x, a, b: y * ((a - 1) / x - (b - 1) / (1 - x)),
-        lambda y, x, a, b: y * (np.log(x) - sp.psi(a) + sp.psi(a + b)),
-        lambda y, x, a, b: y * (np.log1p(-x) - sp.psi(b) + sp.psi(a + b)),
+        lambda y, x, a, b: sp.xlogy(y, x) + y * (sp.psi(a + b) - sp.psi(a)),
+        lambda y, x, a, b: sp.xlog1py(y, -x) + y * (sp.psi(a + b) - sp.psi(b)),
     ],
-    "_binom_pmf": [None, None, lambda y, k, n, p: y * (k / p - (n - k) / (1 - p))],
-    "_binom_cdf": [None, None, lambda y, k, n, p: -_beta_density(np.floor(k) + 1, n - np.floor(k), p)],
+    "_binom_pmf": [None, None, _binomial_slope],
+    "_binom_cdf": [None, None, lambda y, k, n, p: -_binomial_fall(k, n, p)],
+    "_binom_sf": [None, None, lambda y, k, n, p: _binomial_fall(k, n, p)],
     "_nbinom_pmf": [
         None,
         lambda y, k, n, p: y * (sp.psi(n + k) - sp.psi(n) + np.log(p)),

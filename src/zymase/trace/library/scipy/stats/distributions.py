@@ -86,14 +86,15 @@ def _continuous(name: str, self: Any, x: Any, *args: Any, **kwds: Any) -> Any:
 def _discrete(name: str, self: Any, k: Any, *args: Any, **kwds: Any) -> Any:
     given, (below, above) = _Parameters(self, args, kwds), _OUTSIDE[name]
     k = as_array(as_array(k) - given.loc)
-    value = given.formula(name, xp.where(xp.isfinite(k), k, 0))
-    value = value if name.startswith("log") else xp.where(value > 1, 1, xp.where(value < 0, 0, value))
-    is_above = k >= given.high
+    is_below, is_above = (k < given.low) | (k == -np.inf), k >= given.high
     if name.endswith("pmf"):
-        is_above = (k > given.high) | xp.logical_not(_ask(self, "_nonzero", k, *given.shapes))
+        is_below, is_above = k < given.low, (k > given.high) | xp.logical_not(_ask(self, "_nonzero", k, *given.shapes))
+    # Some formulas add up a term for each integer as far as `k`, so they must not see one that is masked.
+    value = given.formula(name, xp.where(is_below | is_above | (k != k), 0, k))
+    value = value if name.startswith("log") else xp.where(value > 1, 1, xp.where(value < 0, 0, value))
     if name == "logcdf":
         given.are_valid = given.are_valid | is_above  # Here alone, SciPy overlooks parameters that are not valid.
-    return given.masked(k, (k < given.low, below), (is_above, above), otherwise=value)
+    return given.masked(k, (is_below, below), (is_above, above), otherwise=value)
 
 
 def _quantile(name: str, self: Any, q: Any, *args: Any, **kwds: Any) -> Any:
@@ -131,6 +132,17 @@ def _log_normal_mass(a: Any, b: Any) -> Any:
     return xp.where(
         b <= 0, high + xp.log(-xp.expm1(low - high)), xp.log1p(-scipy.special.ndtr(a) - scipy.special.ndtr(-b))
     )
+
+
+def _log_truncated_tail(is_upper: bool, self: Any, x: Any, a: Any, b: Any) -> Any:
+    """Find a large tail from the small one. SciPy does so by a recursion whose depth depends on the data."""
+    lower, upper = (_log_normal_mass(*ends) - _log_normal_mass(a, b) for ends in ((a, x), (x, b)))
+    tail, other = (upper, lower) if is_upper else (lower, upper)
+    return xp.where(tail > other, xp.log1p(-xp.exp(other)), tail)
+
+
+implements(_continuous_distns.truncnorm_gen._logcdf)(functools.partial(_log_truncated_tail, False))
+implements(_continuous_distns.truncnorm_gen._logsf)(functools.partial(_log_truncated_tail, True))
 
 
 @implements(_multivariate.multivariate_normal_gen._logpdf)
