@@ -1,4 +1,4 @@
-"""Lists what the tracer's table supports, by public name. Run it as a module to write the manual's page."""
+"""Lists what the tracer's table supports, by public name. Run it as a module to write the manual's tables."""
 
 import importlib
 import inspect
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+import scipy.special
 import scipy.stats
 
 import zymase  # noqa: F401
@@ -39,41 +40,7 @@ CLASSES = {
 }
 INDEXED = ("c_", "index_exp", "mgrid", "ogrid", "r_", "s_")
 
-INTRODUCTION = """\
-# Supported functions
-
-These NumPy and SciPy functions, methods and attributes accept traced values. Each is compared with the real one by a
-case in `tests/trace/library/cases/`. A parameter that is not listed is refused, as is any other function of a traced
-value. NumPy's other pure functions still work on values that are known when the function is compiled. Arrays also
-have `shape`, `ndim`, `dtype`, every operator and every kind of index. Each method of `RandomState` is also a function
-of `numpy.random`.
-
-This page is generated. To bring it up to date, run `python -m tests.trace.library.catalogue`.
-
-## More of NumPy and SciPy
-
-Their Python code is interpreted like your own, so much that is not listed works too. The tests check these:
-
-| Package | Functions |
-|---|---|
-| `numpy` | `histogram2d`, `polydiv`, `setxor1d`, `apply_over_axes`, `polynomial.Polynomial`, `chebval2d` |
-| `integrate` | `trapezoid`, `cumulative_trapezoid`, `simpson`, `fixed_quad` |
-| `interpolate` | `CubicSpline`, `PchipInterpolator`, `RegularGridInterpolator`, linear `interp1d`; a given `BSpline` |
-| `ndimage` | `gaussian_filter`, `uniform_filter`, `laplace`, `sobel`, `rotate` |
-| `signal` | `convolve`, `correlate`, `fftconvolve`, `filtfilt`, `hilbert`, `savgol_filter` |
-| `special` | `spherical_jn`, `lambertw`, `zeta`, `multigammaln`; any other ufunc, but with no derivative |
-| `stats` | `multivariate_normal`, `dirichlet`, and frozen distributions such as `norm(0, 1)` |
-
-Some limits:
-
-- SciPy itself computes these at run time, on the host: most of `scipy.special`; banded, sparse and Sylvester solves;
-  `sqrtm`; and the vectors of `scipy.linalg.eigh`. They are no faster than in SciPy, and cannot be exported.
-- A derivative with no closed form is refused, such as that for the order of a Bessel function or the shape in
-  `gammainc`.
-- `solve_ivp` has the methods `RK45`, `RK23` and `DOP853`. Its derivative follows the choice of steps too.
-- A sparse matrix that is built from traced values keeps the zeros that SciPy would drop, so its `nnz` can be greater.
-- An argument is left as it was, even where `overwrite_a` or its kin would let SciPy spoil it.
-"""
+FIRST_GENERATED = "\n## `numpy`\n"
 
 
 class Entry(NamedTuple):
@@ -99,7 +66,7 @@ class Entry(NamedTuple):
 def _lacks_a_derivative(key):
     """Which other ufuncs SciPy has depends on its version, so the page speaks of them all at once."""
     is_scipys = isinstance(key, np.ufunc) and getattr(np, key.__name__, None) is not key
-    return is_scipys and key.__name__ not in FORMULAS | PARTIALS
+    return is_scipys and key.__name__ not in PARTIALS and all(getattr(scipy.special, x) is not key for x in FORMULAS)
 
 
 def is_supported(key):
@@ -120,7 +87,7 @@ def entries():
     found = [Entry("numpy", f"{x}[...]", table.FUNCTIONS, (type(getattr(np, x)), "__getitem__")) for x in INDEXED]
     for home in MODULES:
         module = importlib.import_module(home)
-        found += _members(home, module, list(vars(module)))
+        found += _members(home, module, module.__all__ if home.startswith("scipy") else list(vars(module)))
     for home, classes in CLASSES.items():
         found += [entry for cls in classes for entry in _members(home, cls, dir(cls))]
     for members in (table.METHODS, table.PROPERTIES):
@@ -149,7 +116,8 @@ def _section(home, members):
 
 def page():
     ordered = sorted(entries(), key=lambda entry: entry.home)
-    return INTRODUCTION + "".join(itertools.starmap(_section, itertools.groupby(ordered, lambda entry: entry.home)))
+    prose = PAGE.read_text().partition(FIRST_GENERATED)[0]
+    return prose + "".join(itertools.starmap(_section, itertools.groupby(ordered, lambda entry: entry.home)))
 
 
 if __name__ == "__main__":
