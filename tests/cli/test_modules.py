@@ -117,6 +117,7 @@ def test_run_reads_and_writes_bfloat16_as_raw_bytes(zymase):
         ("x.npy w.npy", "argument 0 of @main must be float64 of shape (2, 3)"),
         ("w.npy layer.mlir", "layer.mlir is neither an .npy nor an .npz file"),
         ("w.npy cut.npy", "cut.npy cannot be read"),
+        ("w.npy garbled.npy", "garbled.npy cannot be read"),
         ("w.npy pickled.npy", "pickled.npy cannot be read"),
         ("w.npy absent.npy", "absent.npy is not a file, a number or an option"),
         ("w.npy x.npy --engine xla", "--engine is not a file, a number or an option"),
@@ -126,6 +127,7 @@ def test_run_reads_and_writes_bfloat16_as_raw_bytes(zymase):
 )
 def test_run_refuses(rest, message, zymase):
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-4])
+    Path("garbled.npy").write_bytes(Path("x.npy").read_bytes().replace(b"}", b"("))
     np.save("pickled.npy", np.array([{}]))
     assert message in zymase(f"run layer.mlir {rest}", fails=True)
 

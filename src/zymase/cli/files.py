@@ -7,8 +7,6 @@ import io
 import os
 import sys
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -49,8 +47,8 @@ def read_arrays(path: Path) -> list[Data]:
         try:
             loaded = np.load(file, allow_pickle=False)
             return [loaded] if isinstance(loaded, np.ndarray) else [np.asarray(x) for x in loaded.values()]
-        except (ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
-            raise ZymaseError(f"{path} cannot be read: {error}") from None
+        except Exception as error:  # Damage can make NumPy, its tokeniser or zipfile raise almost anything.
+            raise ZymaseError(f"{path} cannot be read: {str(error)[:200]}") from None
 
 
 def check_array_file(path: Path, count: int) -> None:

@@ -34,8 +34,8 @@ def add_to(commands: Any) -> None:
 
 
 def _arguments(word: str) -> list[Any]:
-    if word in ("true", "false"):
-        return [word == "true"]
+    if word.lower() in ("true", "false"):
+        return [word.lower() == "true"]
     for kind in (int, float, complex):
         with contextlib.suppress(ValueError):
             return [kind(word)]
