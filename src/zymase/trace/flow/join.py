@@ -58,6 +58,8 @@ class Join:
         return Broken(Poison(f"{self.subject} {problem}", self.site, (*self.remedies, Remedy.CHOOSE)))
 
     def mismatch(self, one: str, other: Any) -> Broken:
+        if isinstance(other, Choice) and describe(other) == one:
+            return self.broken(f"is either {one} made here or one of several earlier ones; copy it each time")
         return self.broken(f"is either {one} or {describe(other)}, as the data decides; give it one type and shape")
 
     def sees(self, extent: Extent) -> bool:
