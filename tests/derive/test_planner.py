@@ -1,12 +1,15 @@
-"""An array that a loop swaps or sometimes replaces is not taped whole on every trip."""
+"""What is taped, withheld and recomputed."""
 
 import numpy as np
 import pytest
 
 import zymase as zy
 from tests.derive.test_apportion import peak_bytes
+from tests.ir_support import build_for, run
 from tests.support import assert_right_derivatives, finite_differences, wave
+from zymase.derive import forward, reverse
 from zymase.derive.saving import prices
+from zymase.ir import build
 
 
 def swapped_and_read_under_a_branch(x, trips):
@@ -59,7 +62,7 @@ each_program = pytest.mark.parametrize(
 
 
 @each_program
-def test_the_tape_holds_few_copies_of_the_array(function):
+def test_an_array_that_is_swapped_or_sometimes_replaced_is_not_taped_on_every_trip(function):
     x, gradient = wave(4000), zy.grad(lambda x: function(x, 100), backend="interpreter")
     gradient(x)
     assert peak_bytes(lambda: gradient(x))[1] < 30 * x.nbytes
@@ -75,3 +78,20 @@ def test_derivatives_are_right_when_every_array_counts_as_large(function, monkey
     np.testing.assert_allclose(
         second, finite_differences(lambda y: gradient(y, 8) @ direction, x), rtol=1e-5, atol=1e-6
     )
+
+
+def test_a_chain_longer_than_the_recursion_limit_is_recomputed():
+    links = 600
+
+    def trip(_, x):
+        y = x
+        for _ in range(links):
+            y = build.add(y, 1)
+            x = build.add(x, build.mul(y, y))
+        return [x]
+
+    function = build_for(lambda x: build.loop(1, [x], trip), np.float64(0.5))
+    sweeps = reverse.split(forward.jvp(function, [0], [0]), 1, 1)
+    _, *residuals = run(sweeps.forward, [0.5], "interpreter")
+    want = 1 + sum(2 * (0.5 + k) for k in range(1, links + 1))
+    np.testing.assert_allclose(run(sweeps.backward, [*residuals, 1.0], "interpreter"), [want])

@@ -47,15 +47,24 @@ class ReverseSweep:
 
     def recall(self, value: Value) -> Value:
         """Return what the forward sweep had for `value`: at hand, from its tape, or recomputed."""
-        if isinstance(value, Constant):
-            return value
-        if value not in self.known:
-            if value in self.unread:
-                self.known[value] = self._pop(value)
+        # An explicit stack, because unrolled code makes chains longer than Python's own allows.
+        pending = [value]
+        while pending:
+            top = pending.pop()
+            if self._is_at_hand(top):
+                continue
+            if top in self.unread:
+                self.known[top] = self._pop(top)
+                continue
+            assert top.op, "the plan saves every argument that it needs"
+            if missing := [x for x in top.op.operands if not self._is_at_hand(x)]:
+                pending += [top, *reversed(missing)]
             else:
-                assert value.op, "the plan saves every argument that it needs"
-                self.known[value] = self._recompute(value.op)
-        return self.known[value]
+                self.known[top] = self._recompute(top.op)
+        return self.known.get(value, value)
+
+    def _is_at_hand(self, value: Value) -> bool:
+        return isinstance(value, Constant) or value in self.known
 
     def _recompute(self, op: Op) -> Value:
         builder, operands = current(), list(map(self.recall, op.operands))
