@@ -1,7 +1,7 @@
 """The derivatives of factorisations and solves.
 
 A formula that divides by a gap between eigenvalues or singular values gives NaN or infinity where two
-are equal, but only if the vectors are used.
+are equal, but only if the vectors are used, as they are by any second derivative.
 """
 
 from __future__ import annotations
