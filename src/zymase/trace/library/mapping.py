@@ -20,6 +20,7 @@ from zymase.trace.operands import as_array, axis_from, dtype_of, index_of, is_si
 from zymase.trace.python.calls import Traceable, call
 from zymase.trace.python.iteration import Counted, OneShot, collect, for_each
 from zymase.trace.python.optional import usable
+from zymase.trace.roots import Attribute
 from zymase.trace.table import dispatch, implements
 from zymase.trace.values import Transient, new_array, python_int
 from zymase.trace.views import unravelled
@@ -120,11 +121,12 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: An
 def _call_vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
     if self.signature or self.excluded or self.cache:
         refuse("np.vectorize is not supported with signature=, excluded= or cache=; write the loop")
+    function = self.pyfunc if isinstance(self, _Vectorized) else trace().capture(Attribute(self, "pyfunc")).get()
     arrays = xp.broadcast_arrays(*args, *kwargs.values())
     shape, count = arrays[0].extents, arrays[0].size
 
     def answers(items: Sequence[Any]) -> tuple[Any, ...]:
-        result = _call(self.pyfunc, *items[: len(args)], **dict(zip(kwargs, items[len(args) :], strict=True)))
+        result = _call(function, *items[: len(args)], **dict(zip(kwargs, items[len(args) :], strict=True)))
         return result if isinstance(result, tuple) else (result,)
 
     if not self.otypes:
