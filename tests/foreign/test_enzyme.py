@@ -166,6 +166,12 @@ def test_command_builds_a_program(tmp_path):
     assert subprocess.run([tmp_path / "main"], capture_output=True, text=True).stdout == "6 12 5"
 
 
+def test_command_builds_an_object_file_of_any_name(tmp_path):
+    (tmp_path / "f.c").write_text("double f(double x) { return x; }")
+    assert main(["cc", "-c", str(tmp_path / "f.c"), "-o", str(tmp_path / "f.obj")]) == 0
+    assert (tmp_path / "f.obj").read_bytes()[16] == 1  # ELF's type for a relocatable file.
+
+
 def test_command_reports_a_missing_file(tmp_path, capsys):
     assert main(["cc", str(tmp_path / "none.c"), "-o", str(tmp_path / "none.so")]) == 1
     assert "there is no file" in capsys.readouterr().err

@@ -20,6 +20,7 @@ extern "C" double reports(const double* x, long n) {
   cout << Point{x[0], 1e-7} << string(" and ") << fixed << setprecision(2) << float(x[1]) << scientific << x[0] << endl;
   cout << left << setfill('.') << setw(6) << (n > 1) << boolalpha << (n > 1);
   cout << hex << -int(n) << showpos << 2.5L << endl;
+  cout << internal << setw(12) << x[1] << showbase << setw(6) << n << setw(3) << "-" << noshowbase << endl;
   cerr << size_t(n) << endl;
   return x[0] * x[1];
 }

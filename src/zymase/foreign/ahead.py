@@ -29,7 +29,7 @@ _OF_LIBCXX = re.compile(r"^(?:declare [^@]*@\w*St3__1|@\w*St3__1\w* = external)"
 
 
 def build(arguments: Sequence[str], output: Path, advice: Advice) -> None:
-    """Write a shared library, an object file or a program, as the suffix of `output` says."""
+    """Write a shared library, an object file or a program, as `-shared`, `-c` or the suffix of `output` says."""
     files, flags = sources.files_and_flags(arguments)
     if not files:
         raise ZymaseError(f"name a source that ends in one of {', '.join(sources.LANGUAGES)}")
@@ -42,7 +42,7 @@ def build(arguments: Sequence[str], output: Path, advice: Advice) -> None:
     _start_runtime(module)
     text = passes.linked([module.text(positions=False), runtime.text()], visible)
     code = jit.object_code(text, packs_scalars=True)
-    if output.suffix == ".o":
+    if output.suffix == ".o" or "-c" in flags:
         output.write_bytes(code)
         return
     kind = ["-shared", "-Wl,-z,nodelete"] if ".so" in output.suffixes or "-shared" in flags else []

@@ -42,12 +42,15 @@ Stream* zymase_stream_write(Stream* stream, const char* text, long n) { return s
 Stream* zymase_stream_flush(Stream* stream) { return std::fflush(file_of(stream)), stream; }
 Stream* zymase_stream_skip(Stream* stream) { return stream->state().width(0), stream; }
 
-Stream* zymase_stream_text(Stream* stream, const char* text, long n) {
-  bool is_left = stream->has(Format::left);
-  if (is_left) zymase_stream_write(stream, text, n);
+// With std::internal, the padding follows a `prefix` of some characters.
+static Stream* padded(Stream* stream, const char* text, long n, long prefix) {
+  long ahead = stream->has(Format::left) ? n : stream->has(Format::internal) ? prefix : 0;
+  zymase_stream_write(stream, text, ahead);
   for (long k = stream->state().width(0); k > n; k--) zymase_stream_put(stream, stream->state().fill());
-  return is_left ? stream : zymase_stream_write(stream, text, n);
+  return zymase_stream_write(stream, text + ahead, n - ahead);
 }
+
+Stream* zymase_stream_text(Stream* stream, const char* text, long n) { return padded(stream, text, n, 0); }
 
 }  // extern "C"
 
@@ -57,7 +60,8 @@ static Stream* formatted(Stream* stream, bool is_marked, const char* size, char 
   if (stream->has(Format::uppercase) && std::strchr("aegx", letter)) letter += 'A' - 'a';
   std::snprintf(format, sizeof format, "%%%s%s%s%c", stream->has(Format::showpos) ? "+" : "", is_marked ? "#" : "", size, letter);
   std::snprintf(text, sizeof text, format, numbers...);
-  return zymase_stream_text(stream, text, std::strlen(text));
+  long prefix = *text == '-' || *text == '+' ? 1 : *text == '0' && (text[1] == 'x' || text[1] == 'X') ? 2 : 0;
+  return padded(stream, text, std::strlen(text), prefix);
 }
 
 static Stream* real(Stream* stream, long double x) {
