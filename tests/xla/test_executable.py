@@ -179,3 +179,12 @@ def test_auto_chooses_xla_for_an_op_that_only_it_knows():
     }"""
     drawn = zy.jit(lambda key: zy.hlo_call(key + 1, source=source)[0] // 2)
     assert "xor" in optimised_hlo(drawn, np.zeros(2, np.uint64))
+
+
+def test_a_long_product_does_not_overflow_where_numpys_does_not():
+    def products(x):
+        return x.prod(), x.prod(1), x.T.prod(0), (x[0] + 0j).prod(), x[x != 5].prod()
+
+    counting = np.arange(3000.0).reshape(2, -1) % 1500
+    seesaw = np.repeat([[1e-300, 1e6, 1e-6, 1]], [1, 100, 50, 1349], 1).repeat(2, 0) ** [[1], [0]]
+    assert_like_numpy(products, (counting,), (seesaw,), (1 + wave(2, 1500) / 99,), backends=["xla"])

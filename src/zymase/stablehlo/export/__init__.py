@@ -19,6 +19,7 @@ from zymase.stablehlo.export.fences import fence_reads
 from zymase.stablehlo.export.host import cropped
 from zymase.stablehlo.export.matrices import lower_matrices
 from zymase.stablehlo.export.padding import Outgrown, Unbounded, pad_function, result_extents
+from zymase.stablehlo.export.products import keep_products_in_range
 from zymase.stablehlo.export.repeats import keep_last_repeats
 from zymase.stablehlo.export.rounding import keep_rounding
 from zymase.stablehlo.export.status import HOST_FAILED, Effects, thread_status
@@ -80,7 +81,7 @@ def export(
     function, symbols = inline_calls(function), {} if symbols is None else symbols
     written, effects = thread_status(lower_matrices(pad_function(function, target.guess), target), target)
     if target.full_precision:
-        written = keep_rounding(spell_complex_functions(written))
+        written = keep_rounding(spell_complex_functions(keep_products_in_range(written)))
     if target.platform == "cpu":
         written = fence_reads(written)
     elif target.platform:
