@@ -172,6 +172,23 @@ def test_command_builds_an_object_file_of_any_name(tmp_path):
     assert (tmp_path / "f.obj").read_bytes()[16] == 1  # ELF's type for a relocatable file.
 
 
+@needs_gcc
+def test_constructors_and_destructors_run_in_order_with_any_linker(tmp_path):
+    (tmp_path / "main.c").write_text("""
+    #include <stdio.h>
+    double __enzyme_autodiff(void*, ...);
+    static double square(double x) { return x * x; }
+    __attribute__((constructor)) static void second(void) { puts("second"); }
+    __attribute__((constructor)) static void third(void) { puts("third"); }
+    __attribute__((constructor(200))) static void first(void) { printf("%g\\n", __enzyme_autodiff(square, 3.0)); }
+    __attribute__((destructor)) static void last(void) { puts("last"); }
+    int main(void) { puts("main"); }""")
+    assert main(["cc", str(tmp_path / "main.c"), "-o", str(tmp_path / "main.o")]) == 0
+    assert b".ctors" not in (tmp_path / "main.o").read_bytes()  # LLVM's linker would not run those.
+    subprocess.run(["gcc", tmp_path / "main.o", "-o", tmp_path / "main"], check=True)
+    assert subprocess.check_output([tmp_path / "main"]).split() == [b"6", b"second", b"third", b"main", b"last"]
+
+
 def test_command_reports_a_missing_file(tmp_path, capsys):
     assert main(["cc", str(tmp_path / "none.c"), "-o", str(tmp_path / "none.so")]) == 1
     assert "there is no file" in capsys.readouterr().err

@@ -162,3 +162,12 @@ def test_functions_share_what_one_of_them_has_allocated():
         zy.grad(lambda x: (lib.f(x), lib.start(1.0))[0])(2.0)
     with pytest.raises(zy.ZymaseError, match="start has no derivative"):
         zy.grad(lambda k: (lib.start(k), lib.f(2.0))[1])(2.0)
+
+
+def test_constructors_run_by_priority():
+    source = """
+    static volatile double k = 1;
+    __attribute__((constructor)) static void second(void) { k *= 10; }
+    __attribute__((constructor(200))) static void first(void) { k += 2; }
+    double f(double x) { return k * x; }"""
+    assert zy.grad(zy.foreign_library(source, "c").f)(1.0) == 30

@@ -12,12 +12,12 @@ from pathlib import Path
 from zymase.errors import ZymaseError
 from zymase.foreign import clang, runtime, sources
 from zymase.foreign.code import types
-from zymase.foreign.code.module import Constant, Global, Module
+from zymase.foreign.code.module import Global, Module, symbol
 from zymase.foreign.code.parser import parse
 from zymase.foreign.derive.advice import Advice
 from zymase.foreign.finish import define_helpers
 from zymase.foreign.program import optimised
-from zymase.foreign.variables import CONSTRUCTORS
+from zymase.foreign.variables import CONSTRUCTORS, by_priority
 from zymase.llvm import jit, passes
 
 _VISIBLE = re.compile(
@@ -26,6 +26,7 @@ _VISIBLE = re.compile(
     re.MULTILINE,
 )
 _OF_LIBCXX = re.compile(r"^(?:declare [^@]*@\w*St3__1|@\w*St3__1\w* = external)", re.MULTILINE)
+_FIRST_PRIORITY, _USUAL_PRIORITY = 101, 65535
 
 
 def build(arguments: Sequence[str], output: Path, advice: Advice) -> None:
@@ -39,8 +40,8 @@ def build(arguments: Sequence[str], output: Path, advice: Advice) -> None:
     visible = {name for name in _VISIBLE.findall(text) if not name.startswith("enzyme_")}
     module = parse(optimised(text, visible, advice.resolved(text, sources.BUILT_IN_RULES), is_last=True))
     define_helpers(module)
-    _start_runtime(module)
-    text = passes.linked([module.text(positions=False), runtime.text()], visible)
+    keeper = _list_in_sections(module)
+    text = passes.linked([module.text(positions=False), runtime.text(), keeper], visible)
     code = jit.object_code(text, packs_scalars=True)
     if output.suffix == ".o" or "-c" in flags:
         output.write_bytes(code)
@@ -52,16 +53,23 @@ def build(arguments: Sequence[str], output: Path, advice: Advice) -> None:
         _link([*kind, str(own_object), *libraries, "-o", str(output)], text)
 
 
-def _start_runtime(module: Module) -> None:
-    listed = module.globals.get(CONSTRUCTORS)
-    record = types.struct([types.I32, types.POINTER, types.POINTER])
-    others = [listed.initial.text[1:-1]] if listed and listed.initial and listed.type.count else []
-    type = types.array(1 + (listed.type.count if listed else 0), record)
-    initial = Constant(
-        type, "[" + ", ".join([f"{record} {{ i32 101, ptr @{runtime.START}, ptr null }}", *others]) + "]"
-    )
+def _list_in_sections(module: Module) -> str:
+    """List the start of the runtime, and the constructors and destructors. Return a module that keeps the lists.
+
+    LLVM would put them in `.ctors` and `.dtors`, which some linkers leave unused.
+    """
     module.declare(runtime.START, types.VOID, [])
-    module.globals[CONSTRUCTORS] = Global(CONSTRUCTORS, type, initial, prefix="appending", suffix="")
+    calls = [(".init_array", _FIRST_PRIORITY, runtime.START)]
+    for name, section in ((CONSTRUCTORS, ".init_array"), ("llvm.global_dtors", ".fini_array")):
+        calls += [(section, *record) for record in by_priority(module, name)]
+        module.globals.pop(name, None)
+    names = [f"zy.listed.{number}" for number in range(len(calls))]
+    for name, (section, priority, function) in zip(names, calls, strict=True):
+        rank = f".{priority:05}" * (priority < _USUAL_PRIORITY)
+        suffix = f', section "{section}{rank}", align 8'
+        module.globals[name] = Global(name, types.POINTER, symbol(function), prefix="", suffix=suffix)
+    used = f"@llvm.used = appending global [{len(names)} x ptr] [{', '.join(f'ptr @{name}' for name in names)}]"
+    return "\n".join([*(f"@{name} = external global ptr" for name in names), f'{used}, section "llvm.metadata"'])
 
 
 def _link(arguments: Sequence[str], text: str) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,10 +27,15 @@ CONSTRUCTORS = "llvm.global_ctors"
 EPOCH = "zy.epoch"
 
 
+def by_priority(module: Module, list_name: str) -> list[tuple[int, str]]:
+    """Read a list of constructors or of destructors."""
+    listed = module.globals.get(list_name)
+    records = re.findall(r'i32 (\d+), ptr @"?([^",]+)', listed.initial.text) if listed and listed.initial else []
+    return sorted(((int(priority), name) for priority, name in records), key=lambda record: record[0])
+
+
 def constructors(module: Module) -> list[str]:
-    listed = module.globals.get(CONSTRUCTORS)
-    addresses = sorted(listed.initial.addresses.items()) if listed and listed.initial else []
-    return [name for _, (name, _) in addresses if name in module.functions]
+    return [name for _, name in by_priority(module, CONSTRUCTORS) if name in module.functions]
 
 
 def array_for(variable: Global) -> Data:
