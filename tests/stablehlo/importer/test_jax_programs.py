@@ -167,3 +167,12 @@ def test_the_exponent_of_a_float_may_scale_it():
     text = lowered(lambda x: x * jnp.ldexp(1.0, -jnp.frexp(x)[1]), ROW)
     gradient = zy.grad(lambda x: zy.hlo_call(x, source=text)[0].sum(), backend="interpreter")(ROW)
     assert_same(gradient, 2.0 ** -np.frexp(ROW)[1])
+
+
+def test_a_float_may_be_split_into_its_leading_bits_and_the_rest():
+    def square(x):
+        head = lax.bitcast_convert_type(lax.bitcast_convert_type(x, jnp.int64) & -(2**27), x.dtype)
+        return head * head + (x - head) * (x + head)
+
+    text = lowered(square, ROW)
+    assert_same(zy.grad(lambda x: zy.hlo_call(x, source=text)[0].sum(), backend="interpreter")(ROW), 2 * ROW)
