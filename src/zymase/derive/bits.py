@@ -39,15 +39,19 @@ def require_no_lost_tangent(function: Block, varying: set[Value], useful: set[Va
             masks[x] |= fresh
             pending += [(target, _reached(op, x, fresh)) for op, target in users[x]]
     for op in made:
-        if masks[op.result] and not any(_leaves_the_rest(user, op) for user, _ in users[op.result]):
+        if masks[op.result] and not _only_truncates(op):
             raise located(ZymaseError(_LOST), op.position)
 
 
-def _leaves_the_rest(user: Op, cast: Op) -> bool:
-    """Know `x - head`, where `head` is `x` with some bits cleared. That rest carries the whole tangent of `x`."""
-    if user.definition is not ops.SUB or not (cleared := cast.operands[0].made_by(ops.AND)):
+def _only_truncates(cast: Op) -> bool:
+    """A float with its last bits cleared changes in steps, as `floor` does. Its users compute the rest apart."""
+    if not (cleared := cast.operands[0].made_by(ops.AND)):
         return False
-    return any((bits := x.made_by(ops.BITCAST)) and bits.operands[0] is user.operands[0] for x in cleared.operands)
+    sources = (x.made_by(ops.BITCAST) for x in cleared.operands)
+    is_of_a_float = any(op and op.operands[0].dtype == cast.result.dtype for op in sources)
+    return is_of_a_float and any(
+        mask is not None and mask % 256 == 0 for mask in map(build.number_of, cleared.operands)
+    )
 
 
 def _passes_bits(op: Op, source: Value, target: Value) -> bool:
