@@ -20,12 +20,11 @@ def every_backend(request):
     return request.param
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def quick_collections():
-    """Hide what earlier tests have left from the garbage collector, which would take seconds to scan it."""
+    """Hide what earlier tests have left from the garbage collector, which would scan it again and again."""
+    gc.collect()
     gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture

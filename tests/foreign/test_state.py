@@ -116,7 +116,7 @@ def test_derivative_leaves_the_files_that_the_value_wrote(lib, tmp_path):
     assert (tmp_path / "log").read_bytes() == b"x is " + np.float64(3).tobytes()
 
 
-def test_array_whose_address_is_kept_stays_alive(lib, quick_collections):
+def test_array_whose_address_is_kept_stays_alive(lib):
     lib.use(np.full(100_000, 3.0))
     gc.collect()
     assert zy.grad(lib.weighted)(2.0) == 3

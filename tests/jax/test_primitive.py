@@ -77,7 +77,7 @@ def test_a_narrow_product_is_not_merged_with_its_tangent():
 
 
 @pytest.mark.parametrize("transform", [jax.jit, jax.grad])
-def test_dropped_functions_leave_no_machine_code_behind(transform, quick_collections):
+def test_dropped_functions_leave_no_machine_code_behind(transform):
     def loaded_after_a_call():
         transform(lambda x, f=zy.jit(lambda x: np.sin(x)): f(x))(1.0).block_until_ready()  # noqa: B008
         while gc.collect():

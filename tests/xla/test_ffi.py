@@ -17,8 +17,6 @@ from zymase.api.options import Options
 from zymase.llvm.arena import Arena
 from zymase.xla import ffi
 
-pytestmark = pytest.mark.usefixtures("quick_collections")
-
 
 def from_xla(function, *args):
     """Return the call, and a function of JAX's that makes it."""
