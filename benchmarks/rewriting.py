@@ -1,6 +1,7 @@
 """Time `zy.optimize_module` on long modules, from text to text. It fails if a time is over its limit."""
 
 import argparse
+import gc
 import re
 import sys
 import time
@@ -59,6 +60,7 @@ def module(block, size):
 
 
 def seconds(text, pipeline):
+    gc.collect()  # Or a small module would pay for freeing the large one before it.
     start = time.process_time()
     zy.optimize_module(text, pipeline)
     return time.process_time() - start
