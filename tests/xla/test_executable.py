@@ -70,6 +70,15 @@ def test_the_sign_of_a_zero_chooses_the_side_of_a_branch_cut():
     assert_like_numpy(lambda z, w: (on_cuts(z), (0 * z) ** w), (z, 1 + 1j), backends=XLA)
 
 
+@pytest.mark.parametrize("zero", [0.0, -0.0, 0j, complex(0.0, -0.0), complex(-0.0, 0.0)])
+def test_a_zero_in_a_sum_or_a_difference_sets_the_sign_of_a_zero(zero):
+    def signs(x):
+        return [np.signbit(part) for y in (x + zero, zero + x, x - zero, zero - x) for part in (y.real, y.imag)]
+
+    z = np.array([complex(a, b) for a in (0.0, -0.0, 2.0) for b in (0.0, -0.0, -3.0)])
+    assert_like_numpy(signs, (z,), (z.real.copy(),), backends=XLA)
+
+
 def test_nested_loops_fill_a_table():
     def fill(cost):
         table = np.zeros((4, 5))

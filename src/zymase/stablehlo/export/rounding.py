@@ -40,8 +40,20 @@ def _is_constant(x: Value) -> bool:
     return isinstance(_unmoved(x), Constant)
 
 
-def _is_plus_zero(x: Value) -> bool:
-    return (number := build.number_of(x)) == 0 and math.copysign(1, number) > 0
+def _plus_zero(x: Value, zero: complex) -> Value:
+    if x.kind == "c":
+        return build.apply(ops.COMPLEX, _plus_zero(build.real(x), zero.real), _plus_zero(build.imag(x), zero.imag))
+    return build.select(build.eq(x, 0), 0, x) if math.copysign(1, zero.real) > 0 else x
+
+
+def _sum_with_zero(op: Op, operands: Sequence[Value]) -> Value | None:
+    """XLA would drop a zero from a sum or a difference, though adding 0.0 turns -0.0 into 0.0."""
+    if op.definition not in (ops.ADD, ops.SUB):
+        return None
+    (a, b), negates = operands, op.definition is ops.SUB
+    if (zero := build.number_of(b)) == 0:
+        return _plus_zero(a, -zero if negates else zero)
+    return _plus_zero(build.neg(b) if negates else b, zero) if (zero := build.number_of(a)) == 0 else None
 
 
 def _would_merge(op: Op, inner: Op) -> bool:
@@ -67,13 +79,13 @@ def _would_invert(divisor: Value) -> bool:
 
 class _Separator(Copier):
     def copy_op(self, op: Op) -> None:
-        if not isinstance(op.definition, ops.Elementwise) or op.result.kind != "f":
+        if not isinstance(op.definition, ops.Elementwise) or op.result.kind not in "fc":
             return super().copy_op(op)
         operands = self.all(op.operands)
-        if op.definition is ops.ADD and (kept := [x for x in operands if not _is_plus_zero(x)]) != operands:
-            # XLA would drop the zero, though adding it turns -0.0 into 0.0.
-            x = (kept or operands)[0]
-            return self.bind(op.results, [build.select(build.eq(x, 0), 0, x)])
+        if total := _sum_with_zero(op, operands):
+            return self.bind(op.results, [total])
+        if op.result.kind == "c":
+            return super().copy_op(op)
         for k, inner in enumerate(_unmoved(x).op for x in op.operands):
             if inner and _would_merge(op, inner):
                 operands[k] = build.select(build.ne(operands[k], operands[k]), np.nan, operands[k])
